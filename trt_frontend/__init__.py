@@ -1,0 +1,1 @@
+"""Key points and descriptors for visual SLAM, on CUDA and TensorRT or on the CPU."""

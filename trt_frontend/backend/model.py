@@ -1,0 +1,79 @@
+"""Networks as files: ONNX, and TensorRT plans with or without a JSON header."""
+
+import hashlib
+import json
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from trt_frontend.errors import EngineError, ModelError
+
+ENGINE_SUFFIXES = (".engine", ".plan", ".trt", ".rt")
+REEXPORT = "Export the network to ONNX (explicit batch) and pass the .onnx file instead."
+_PLAN_MAGICS = (b"ptrt", b"ftrt")
+_LENGTH_BYTES = 4
+
+
+@dataclass(frozen=True)
+class Model:
+    """A serialised ONNX model, or a TensorRT plan."""
+
+    name: str
+    content: bytes = field(repr=False)
+    is_engine: bool = False
+    metadata: dict[str, Any] = field(default_factory=dict)
+
+    @cached_property
+    def digest(self) -> str:
+        return hashlib.sha256(self.content).hexdigest()
+
+
+def read_model(path: Path) -> Model:
+    """Read an ONNX file, with any external weights, or an engine file."""
+    try:
+        content = path.read_bytes()
+    except OSError as error:
+        raise ModelError(f"cannot read the model {path}: {error.strerror}") from error
+    if content.startswith(b"version https://git-lfs"):
+        raise ModelError(f"{path} is a Git LFS pointer, not a model. Run `git lfs pull`.")
+    metadata, plan = split_header(content)
+    if path.suffix.lower() in ENGINE_SUFFIXES or plan.startswith(_PLAN_MAGICS):
+        if path.suffix.lower() == ".rt" or b"RT_tkDNN" in plan:
+            raise EngineError(
+                f"{path} is a tkDNN engine, which only tkDNN's own plugins can run. {REEXPORT}"
+            )
+        return Model(path.name, plan, is_engine=True, metadata=metadata)
+    return _parse_onnx(path, content)
+
+
+def join_header(metadata: dict[str, Any], plan: bytes) -> bytes:
+    """Lay out an engine file as Ultralytics does: a little-endian length, JSON, the plan."""
+    header = json.dumps(metadata, sort_keys=True).encode()
+    return len(header).to_bytes(_LENGTH_BYTES, "little") + header + plan
+
+
+def split_header(content: bytes) -> tuple[dict[str, Any], bytes]:
+    """Undo `join_header`. A bare plan has no metadata."""
+    end = _LENGTH_BYTES + int.from_bytes(content[:_LENGTH_BYTES], "little")
+    if end > len(content) or content[_LENGTH_BYTES : _LENGTH_BYTES + 1] != b"{":
+        return {}, content
+    try:
+        return json.loads(content[_LENGTH_BYTES:end]), content[end:]
+    except ValueError:
+        return {}, content
+
+
+def _parse_onnx(path: Path, content: bytes) -> Model:
+    import onnx
+    from google.protobuf.message import DecodeError
+
+    try:
+        proto = onnx.load_model_from_string(content)
+        onnx.load_external_data_for_model(proto, str(path.parent))
+    except (DecodeError, OSError, ValueError, onnx.checker.ValidationError) as error:
+        raise ModelError(f"{path} is not a whole ONNX model: {error}") from error
+    if not proto.graph.node:
+        raise ModelError(f"{path} is not an ONNX model: it holds no graph.")
+    metadata = {entry.key: entry.value for entry in proto.metadata_props}
+    return Model(path.name, proto.SerializeToString(), metadata=metadata)

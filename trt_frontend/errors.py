@@ -1,0 +1,49 @@
+"""Every error that the package raises on purpose. Messages name the cause and the remedy."""
+
+
+class FrontendError(Exception):
+    """Base of all errors from this package."""
+
+
+class ParameterError(FrontendError, ValueError):
+    """A parameter is unknown, of the wrong type, or out of range."""
+
+
+class ImageError(FrontendError, ValueError):
+    """An image or a mask cannot be used."""
+
+
+class MessageError(FrontendError, ValueError):
+    """A ROS message does not hold what its topic should."""
+
+
+class CalibrationError(FrontendError):
+    """A camera calibration is malformed or unsupported."""
+
+
+class RecordingError(FrontendError):
+    """A bag, data set, image folder or video cannot be read."""
+
+
+class ModelError(FrontendError):
+    """A model, or a file that goes with it, cannot be found, read or understood."""
+
+
+class EngineError(ModelError):
+    """TensorRT cannot build or load an engine, or the engine answers wrongly."""
+
+
+class DeviceError(FrontendError):
+    """The GPU, or a library that drives it, is not available."""
+
+
+class CudaError(DeviceError):
+    """A CUDA call failed."""
+
+
+class RosError(FrontendError):
+    """ROS is not available, or a node did not do what was asked of it."""
+
+
+class OutputError(FrontendError):
+    """A result cannot be written."""

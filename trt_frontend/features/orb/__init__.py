@@ -1,0 +1,1 @@
+"""ORB, with the descriptors that ORB-SLAM vocabularies were trained on."""

@@ -1,0 +1,1 @@
+"""SuperPoint, from any of its common exports and checkpoints."""

@@ -1,0 +1,1 @@
+"""Pixels and cameras: encodings, grey conversion, resizing, calibration."""

@@ -1,0 +1,32 @@
+"""The cache folder, and writes that never leave half a file."""
+
+import contextlib
+import os
+import uuid
+from pathlib import Path
+
+from trt_frontend.errors import OutputError
+
+
+def cache_folder(name: str) -> Path:
+    """Return one part of the cache, which may not exist yet."""
+    if root := os.environ.get("TRT_FRONTEND_CACHE"):
+        return Path(root).expanduser() / name
+    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "trt_frontend" / name
+
+
+def write_atomically(path: Path, content: bytes) -> None:
+    """Replace `path` so that readers, and a crash, see either the old file or the new one."""
+    partial = path.parent / f".{path.name}.{uuid.uuid4().hex}.partial"
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with partial.open("xb") as file:
+            file.write(content)
+            file.flush()
+            os.fsync(file.fileno())
+        partial.replace(path)
+    except OSError as error:
+        raise OutputError(f"cannot write {path}: {error.strerror}") from error
+    finally:
+        with contextlib.suppress(OSError):
+            partial.unlink()
