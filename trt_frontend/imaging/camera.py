@@ -1,0 +1,247 @@
+"""A calibrated camera, as `sensor_msgs/CameraInfo` describes it."""
+
+from collections.abc import Hashable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from trt_frontend.errors import CalibrationError
+
+_COEFFICIENT_COUNTS = {"plumb_bob": 5, "rational_polynomial": 8, "equidistant": 4}
+_MODEL_ALIASES = {
+    "fisheye": "equidistant",
+    "radial-tangential": "plumb_bob",
+    "radtan": "plumb_bob",
+}
+_TOLERANCE_PX = 1e-3
+_MAX_NEWTON_STEPS = 10
+
+
+@dataclass(frozen=True, init=False, eq=False)
+class Camera:
+    """K, D, R and P for images of one size. (0, 0) is the centre of the first pixel.
+
+    The arrays are read-only float64, and `distortion` is padded to its model's length.
+    """
+
+    width: int
+    height: int
+    matrix: NDArray[np.float64]
+    distortion: NDArray[np.float64]
+    model: str
+    rectification: NDArray[np.float64]
+    projection: NDArray[np.float64]
+
+    def __init__(
+        self,
+        width: int,
+        height: int,
+        matrix: ArrayLike,
+        distortion: ArrayLike = (),
+        model: str = "plumb_bob",
+        rectification: ArrayLike | None = None,
+        projection: ArrayLike | None = None,
+    ) -> None:
+        if not all(size >= 1 and float(size).is_integer() for size in (width, height)):
+            raise CalibrationError(f"the image size must be whole pixels, not {width}x{height}")
+        matrix = _pinhole("camera matrix K", matrix, columns=3)
+        model, distortion = _lens(model, distortion)
+        if projection is None:
+            projection = np.column_stack([matrix, np.zeros(3)])
+        vars(self).update(
+            width=int(width),
+            height=int(height),
+            matrix=matrix,
+            distortion=distortion,
+            model=model,
+            rectification=_rotation(np.eye(3) if rectification is None else rectification),
+            projection=_pinhole("projection matrix P", projection, columns=4),
+        )
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Camera) and self._identity == other._identity
+
+    def __hash__(self) -> int:
+        return hash(self._identity)
+
+    @cached_property
+    def _identity(self) -> tuple[Hashable, ...]:
+        arrays = self.matrix, self.distortion, self.rectification, self.projection
+        return self.width, self.height, self.model, *(tuple(array.flat) for array in arrays)
+
+    def rays(self, keypoints: ArrayLike) -> NDArray[np.float32]:
+        """Turn (N, 2) pixels into (N, 3) undistorted rays at z = 1, in the raw camera's frame.
+
+        A row is NaN where no ray in front of the camera lands on that pixel.
+        """
+        u, v = np.asarray(keypoints, np.float64).reshape(-1, 2).T
+        (fx, skew, cx), (_, fy, cy), _ = self.matrix
+        with np.errstate(all="ignore"):
+            y = (v - cy) / fy
+            points = (u - cx - skew * y) / fx + 1j * y
+            if self.model == "equidistant":
+                points = self._undistort_fisheye(points)
+            elif self.distortion.any():
+                points = self._undistort_pinhole(points)
+            rays = np.ones((len(points), 3), np.float32)
+            rays[:, 0], rays[:, 1] = points.real, points.imag
+        rays[~np.isfinite(points)] = np.nan
+        return rays
+
+    # OpenCV's undistortPoints is not used: its fixed-point iteration stalls or diverges in the
+    # corners of strong lenses, and it does not say when. Points below are complex, x + iy.
+
+    def _undistort_fisheye(self, distorted: NDArray[Any]) -> NDArray[Any]:
+        radius = np.abs(distorted)
+        angle = np.interp(radius, *self._radial_curve, right=np.nan)
+        return np.asarray(distorted * np.where(radius > 0, np.tan(angle) / radius, 1.0))
+
+    def _undistort_pinhole(self, distorted: NDArray[Any]) -> NDArray[Any]:
+        """Invert the radial part by table, then add the tangential part by Newton's method."""
+        radii, angles = self._radial_curve
+        radius = np.abs(distorted)
+        # Newton cannot start at the very end of the curve, where it is flat.
+        start = np.tan(np.minimum(np.interp(radius, radii, angles), 0.98 * angles[-1]))
+        points = distorted * np.where(radius > 0, start / radius, 1.0)
+        tangential = complex(self.distortion[3], self.distortion[2])
+        tolerance = _TOLERANCE_PX / self.matrix[0, 0]
+        result = np.full_like(points, np.nan)
+        rows = np.arange(len(points))
+        for _ in range(_MAX_NEWTON_STEPS):
+            r2 = points.real**2 + points.imag**2
+            gain, slope = self._radial_gain(r2)
+            sheared = tangential.conjugate() * points
+            error = distorted - points * (gain + sheared) - 2 * tangential * r2
+            residual = np.abs(error)
+            # Past the end of the curve the polynomial has roots that are not rays of this lens.
+            inside = r2 <= np.tan(angles[-1]) ** 2
+            solved = inside & (residual <= tolerance)
+            result[rows[solved]] = points[solved]
+            pending = inside & (residual > tolerance)
+            if not pending.any():
+                break
+            # The derivatives with respect to the point and to its conjugate.
+            direct = gain + r2 * slope + 4 * sheared.real
+            mirrored = points * (points * slope + 2 * tangential)
+            step = (direct * error - mirrored * error.conj()) / (direct**2 - np.abs(mirrored) ** 2)
+            points, distorted, rows = (points + step)[pending], distorted[pending], rows[pending]
+        return result
+
+    def _radial_gain(self, r2: NDArray[Any]) -> tuple[NDArray[Any], NDArray[Any]]:
+        """The pinhole models' radial factor, and its derivative with respect to `r2`."""
+        k1, k2, _, _, k3, *rational = self.distortion.tolist()
+        gain = 1 + r2 * (k1 + r2 * (k2 + r2 * k3))
+        slope = k1 + r2 * (2 * k2 + r2 * (3 * k3))
+        if rational:
+            k4, k5, k6 = rational
+            divisor = 1 + r2 * (k4 + r2 * (k5 + r2 * k6))
+            gain = gain / divisor
+            slope = (slope - gain * (k4 + r2 * (2 * k5 + r2 * (3 * k6)))) / divisor
+        return gain, slope
+
+    @cached_property
+    def _radial_curve(self) -> tuple[NDArray[Any], NDArray[Any]]:
+        """Distorted radii and their angles off the axis, up to 90° or to where the lens folds."""
+        if self.model == "equidistant":
+            angles = np.linspace(0, np.pi / 2, 2048, endpoint=False)
+            radii = angles * np.polyval([*self.distortion[::-1], 1], angles**2)
+        else:
+            # Coarse, so as to step over the cancelling poles and zeros of rational fits.
+            angles = np.linspace(0, np.pi / 2, 256, endpoint=False)
+            radii = np.tan(angles) * self._radial_gain(np.tan(angles) ** 2)[0]
+        end = 1 + int(np.argmin(np.append(np.diff(radii) > 0, False)))
+        return radii[:end], angles[:end]
+
+
+def camera_from_info(info: Any) -> Camera | None:
+    """Read a ROS 1 or ROS 2 `CameraInfo`; None if it is that of an uncalibrated camera.
+
+    The result describes the images as published: after the region of interest and binning.
+    """
+    k, d, r, p = (
+        np.asarray(getattr(info, name if hasattr(info, name) else name.upper()), np.float64)
+        for name in "kdrp"
+    )
+    if not k.any():
+        return None
+    model = info.distortion_model
+    if not d.any() and _MODEL_ALIASES.get(model, model) not in _COEFFICIENT_COUNTS:
+        model = "plumb_bob"
+    # Drivers with one camera often leave R and P at zero.
+    full = Camera(
+        info.width, info.height, k, d, model, r if r.any() else None, p if p.any() else None
+    )
+    roi, bin_x, bin_y = info.roi, max(info.binning_x, 1), max(info.binning_y, 1)
+    if (roi.x_offset, roi.y_offset, roi.width, roi.height, bin_x, bin_y) == (0, 0, 0, 0, 1, 1):
+        return full
+    # As in image_geometry, binning divides coordinates with no half-pixel shift.
+    crop = np.array([[1, 0, -roi.x_offset], [0, 1, -roi.y_offset], [0, 0, 1]])
+    to_published = np.diag([1 / bin_x, 1 / bin_y, 1]) @ crop
+    return Camera(
+        (roi.width or full.width) // bin_x,
+        (roi.height or full.height) // bin_y,
+        to_published @ full.matrix,
+        full.distortion,
+        full.model,
+        full.rectification,
+        to_published @ full.projection,
+    )
+
+
+def _numbers(
+    name: str, values: ArrayLike, shape: tuple[int, int] | None = None
+) -> NDArray[np.float64]:
+    try:
+        array = np.array(values, np.float64)
+    except (TypeError, ValueError) as error:
+        raise CalibrationError(f"the {name} must hold only numbers: {error}") from error
+    if shape and array.shape not in (shape, (shape[0] * shape[1],)):
+        raise CalibrationError(f"the {name} must be {shape[0]}x{shape[1]}, not {array.shape}")
+    if not np.isfinite(array).all():
+        raise CalibrationError(f"the {name} holds NaN or infinity; calibrate the camera again")
+    array.flags.writeable = False
+    return array.reshape(shape or -1)
+
+
+def _pinhole(name: str, values: ArrayLike, columns: int) -> NDArray[np.float64]:
+    matrix = _numbers(name, values, (3, columns))
+    if min(matrix[0, 0], matrix[1, 1]) <= 0 or np.abs(matrix[2, :3] - (0, 0, 1)).max() > 1e-6:
+        raise CalibrationError(
+            f"the {name} must have positive focal lengths and a last row that starts 0, 0, 1; "
+            f"found {matrix.tolist()}"
+        )
+    return matrix
+
+
+def _rotation(values: ArrayLike) -> NDArray[np.float64]:
+    matrix = _numbers("rectification matrix R", values, (3, 3))
+    # Loose, since files round to a few digits.
+    if np.abs(matrix @ matrix.T - np.eye(3)).max() > 0.01 or np.linalg.det(matrix) < 0:
+        raise CalibrationError(
+            f"the rectification matrix R must be a rotation (the identity for a single camera); "
+            f"found {matrix.tolist()}"
+        )
+    return matrix
+
+
+def _lens(model: str, values: ArrayLike) -> tuple[str, NDArray[np.float64]]:
+    model = _MODEL_ALIASES.get(model, model)
+    if model not in _COEFFICIENT_COUNTS:
+        raise CalibrationError(
+            f"distortion model {model!r} is not supported; "
+            f"calibrate with one of {', '.join(_COEFFICIENT_COUNTS)}"
+        )
+    given = _numbers("distortion", values).tolist()
+    # OpenCV goes by the number of coefficients, so drivers get away with this label.
+    if model == "plumb_bob" and len(given) >= 8 and any(given[5:]):
+        model = "rational_polynomial"
+    count = _COEFFICIENT_COUNTS[model]
+    if any(given[count:]):
+        raise CalibrationError(
+            f"distortion model {model} takes {count} coefficients, not {len(given)}; "
+            "correct the model's name, or calibrate without thin-prism and tilt terms"
+        )
+    return model, _numbers("distortion", (given + [0.0] * count)[:count])

@@ -1,0 +1,125 @@
+"""The bytes of ROS image messages, as 8-bit grey (H, W) or BGR (H, W, 3) arrays."""
+
+from typing import Any, NamedTuple
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+
+from trt_frontend.errors import ImageError
+
+
+class _Layout(NamedTuple):
+    channels: int
+    sample_bytes: int = 1
+    conversion: int | None = None
+    # Pixels across and down that share one chroma sample.
+    chroma_block: tuple[int, int] = (1, 1)
+
+
+# ROS names a pattern from the first pixel; OpenCV from the second pixel of the second row.
+_BAYER = {
+    "bayer_rggb": cv2.COLOR_BayerBG2BGR,
+    "bayer_bggr": cv2.COLOR_BayerRG2BGR,
+    "bayer_gbrg": cv2.COLOR_BayerGR2BGR,
+    "bayer_grbg": cv2.COLOR_BayerGB2BGR,
+}
+_FAMILIES: dict[str, tuple[int, int | None]] = {
+    "mono": (1, None),
+    "bgr": (3, None),
+    "rgb": (3, cv2.COLOR_RGB2BGR),
+    "bgra": (4, cv2.COLOR_BGRA2BGR),
+    "rgba": (4, cv2.COLOR_RGBA2BGR),
+    **{name: (1, conversion) for name, conversion in _BAYER.items()},
+}
+_LAYOUTS = {
+    f"{family}{bits}": _Layout(channels, bits // 8, conversion)
+    for family, (channels, conversion) in _FAMILIES.items()
+    for bits in (8, 16)
+}
+_LAYOUTS |= {
+    f"{bits}UC{channels}": _LAYOUTS[f"{family}{bits}"]
+    for bits in (8, 16)
+    for channels, family in ((1, "mono"), (3, "bgr"), (4, "bgra"))
+}
+_LAYOUTS |= {
+    **dict.fromkeys(("yuyv", "yuv422_yuy2"), _Layout(2, 1, cv2.COLOR_YUV2BGR_YUY2, (2, 1))),
+    **dict.fromkeys(("uyvy", "yuv422"), _Layout(2, 1, cv2.COLOR_YUV2BGR_UYVY, (2, 1))),
+    "nv12": _Layout(1, 1, cv2.COLOR_YUV2BGR_NV12, (2, 2)),
+    "nv21": _Layout(1, 1, cv2.COLOR_YUV2BGR_NV21, (2, 2)),
+}
+
+
+def decode_raw(
+    data: Any, width: int, height: int, step: int, encoding: str, is_bigendian: bool = False
+) -> NDArray[np.uint8]:
+    """Decode the fields of a `sensor_msgs/Image`; `data` is any contiguous buffer.
+
+    mono8, bgr8, 8UC1 and 8UC3 give a view of `data`, strided if its rows are padded.
+    """
+    layout = _LAYOUTS.get(encoding) or _LAYOUTS.get(encoding.lower())
+    if layout is None:
+        raise ImageError(f"encoding {encoding!r} is not supported; accepted: {', '.join(_LAYOUTS)}")
+    described = f"a {width}x{height} {encoding} image"
+    if width < 1 or height < 1:
+        raise ImageError(f"{described} has no pixels; check the camera driver")
+    across, down = layout.chroma_block
+    if width % across or height % down:
+        raise ImageError(f"{described} cannot exist: its pixels come in {across}x{down} blocks")
+    pixel_bytes = layout.channels * layout.sample_bytes
+    if step < width * pixel_bytes:
+        raise ImageError(
+            f"step is {step}, but a row of {described} takes {width * pixel_bytes} bytes; "
+            "the publisher has the wrong step or encoding"
+        )
+    rows = height * 3 // 2 if down == 2 else height
+    if (length := memoryview(data).nbytes) != rows * step:
+        raise ImageError(
+            f"the data length is {length} bytes, but {described} with step {step} takes "
+            f"{rows * step}; the publisher has the wrong size, step or encoding"
+        )
+    dtype = np.dtype(f"{'>' if is_bigendian else '<'}u{layout.sample_bytes}")
+    samples = np.frombuffer(data, np.uint8).reshape(rows, step)[:, : width * pixel_bytes]
+    if layout.sample_bytes > 1:
+        samples = np.ascontiguousarray(samples).view(dtype).astype(np.uint16, copy=False)
+    if layout.channels > 1:
+        samples = samples.reshape(rows, width, layout.channels)
+    return _to_8_bits(_converted(samples, layout.conversion))
+
+
+def decode_compressed(data: Any, format: str = "") -> NDArray[np.uint8]:
+    """Decode a `sensor_msgs/CompressedImage`, or an image file's content.
+
+    The data says which codec it needs: drivers write all sorts of things in `format`.
+    """
+    if "compressedDepth" in format:
+        raise ImageError(f"format {format!r} is a depth map; use the camera's image topic")
+    content = np.frombuffer(data, np.uint8)
+    try:
+        image = cv2.imdecode(content, cv2.IMREAD_ANYCOLOR | cv2.IMREAD_ANYDEPTH)
+    except cv2.error:
+        image = None
+    if image is None:
+        raise ImageError(
+            f"cannot decode {content.size} bytes{f' of format {format!r}' if format else ''}: "
+            "the data is damaged, too large, or not a still image such as JPEG or PNG"
+        )
+    if image.dtype not in (np.uint8, np.uint16):
+        raise ImageError(f"the image holds {image.dtype} samples; save it with 8 or 16 bits")
+    # image_transport compresses a Bayer mosaic as a grey image, and only the format tells.
+    mosaic = _BAYER.get(format[: len("bayer_rggb")]) if image.ndim == 2 else None
+    return _to_8_bits(_converted(image, mosaic))
+
+
+def _converted(samples: NDArray[Any], conversion: int | None) -> NDArray[Any]:
+    return samples if conversion is None else cv2.cvtColor(samples, conversion)
+
+
+def _to_8_bits(image: NDArray[Any]) -> NDArray[np.uint8]:
+    if image.dtype == np.uint8:
+        return image
+    # Nothing says how many of the 16 bits the sensor fills. Rounding up to a depth that sensors
+    # have keeps the gain fixed from frame to frame, where stretching to the maximum would not.
+    brightest = int(image.max())
+    depth = next(bits for bits in (10, 12, 14, 16) if brightest < 1 << bits)
+    return (image >> (depth - 8)).astype(np.uint8)
