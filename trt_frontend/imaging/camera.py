@@ -128,7 +128,7 @@ class Camera:
             mirrored = points * (points * slope + 2 * tangential)
             step = (direct * error - mirrored * error.conj()) / (direct**2 - np.abs(mirrored) ** 2)
             points, distorted, rows = (points + step)[pending], distorted[pending], rows[pending]
-        return result
+        return np.asarray(result)
 
     def _radial_gain(self, r2: NDArray[Any]) -> tuple[NDArray[Any], NDArray[Any]]:
         """The pinhole models' radial factor, and its derivative with respect to `r2`."""

@@ -122,4 +122,4 @@ def _to_8_bits(image: NDArray[Any]) -> NDArray[np.uint8]:
     # have keeps the gain fixed from frame to frame, where stretching to the maximum would not.
     brightest = int(image.max())
     depth = next(bits for bits in (10, 12, 14, 16) if brightest < 1 << bits)
-    return (image >> (depth - 8)).astype(np.uint8)
+    return np.asarray(image >> (depth - 8), np.uint8)

@@ -41,7 +41,7 @@ class RenderedSequence(Recording):
             )
         self._frames = frames
         focal = _FOCAL_LENGTH_IN_WIDTHS * width
-        matrix = [[focal, 0, (width - 1) / 2], [0, focal, (height - 1) / 2], [0, 0, 1]]
+        matrix = np.array([[focal, 0, (width - 1) / 2], [0, focal, (height - 1) / 2], [0, 0, 1]])
         self.camera = Camera(width, height, matrix)
         projection = np.column_stack([matrix, [-focal * self.baseline_m, 0, 0]])
         self.right_camera = replace(self.camera, projection=projection)

@@ -1,0 +1,104 @@
+"""Recordings with one file per image: a folder, a single image, and the base of the data sets."""
+
+import re
+from collections.abc import Iterator, Sequence
+from functools import partial
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from trt_frontend.errors import RecordingError
+from trt_frontend.imaging.camera import Camera
+from trt_frontend.imaging.encodings import decode_compressed
+from trt_frontend.recordings.recording import (
+    LEFT_FRAME_ID,
+    MONO_FRAME_ID,
+    RIGHT_FRAME_ID,
+    Recording,
+    Shot,
+    View,
+    even_stamp_ns,
+)
+
+IMAGE_SUFFIXES = (".bmp", ".jpeg", ".jpg", ".pgm", ".png", ".pnm", ".ppm", ".tif", ".tiff", ".webp")
+
+
+class ShotFiles(NamedTuple):
+    """File names are relative to the recording's folder."""
+
+    stamp_ns: int
+    left: str
+    right: str | None = None
+
+
+class FileRecording(Recording):
+    def __init__(
+        self,
+        folder: Path,
+        shots: Sequence[ShotFiles],
+        camera: Camera | None = None,
+        right_camera: Camera | None = None,
+    ) -> None:
+        self.name = str(folder)
+        self.stereo = any(shot.right for shot in shots)
+        self._folder = folder
+        self._shots = shots
+        self._camera = camera
+        self._right_camera = right_camera
+
+    def __len__(self) -> int:
+        return len(self._shots)
+
+    def __iter__(self) -> Iterator[Shot]:
+        frame_id = LEFT_FRAME_ID if self.stereo else MONO_FRAME_ID
+        for stamp_ns, left, right in self._shots:
+            yield Shot(
+                self._view(stamp_ns, frame_id, left, self._camera),
+                self._view(stamp_ns, RIGHT_FRAME_ID, right, self._right_camera) if right else None,
+            )
+
+    def _view(self, stamp_ns: int, frame_id: str, name: str, camera: Camera | None) -> View:
+        return View(stamp_ns, frame_id, name, camera, partial(read_image, self._folder / name))
+
+
+def open_images(path: Path) -> Recording | None:
+    if path.is_dir():
+        folder, files = path, list_files(path, IMAGE_SUFFIXES)
+    else:
+        folder, files = path.parent, [path] if path.suffix.lower() in IMAGE_SUFFIXES else []
+    if not files:
+        return None
+    shots = [ShotFiles(even_stamp_ns(index), file.name) for index, file in enumerate(files)]
+    recording = FileRecording(folder, shots)
+    recording.name = str(path)
+    return recording
+
+
+def list_files(folder: Path, suffixes: Sequence[str]) -> list[Path]:
+    """In natural order. Hidden files are left out: macOS puts a `._x.png` beside each image."""
+    if not folder.is_dir():
+        return []
+    files = [
+        path
+        for path in folder.iterdir()
+        if path.suffix.lower() in suffixes and not path.name.startswith(".") and not path.is_dir()
+    ]
+    return sorted(files, key=_natural_order)
+
+
+def read_image(path: Path) -> NDArray[np.uint8]:
+    try:
+        content = path.read_bytes()
+    except OSError as error:
+        raise RecordingError(f"cannot read {path}: {error.strerror}") from error
+    return decode_compressed(content)
+
+
+def _natural_order(path: Path) -> tuple[list[str | float], str]:
+    # A name that is one decimal number is a time, so 1.25 comes before 1.5.
+    if re.fullmatch(r"\d+\.\d+", path.stem):
+        return ["", float(path.stem)], path.name
+    parts = re.split(r"(\d+)", path.stem.casefold())
+    return [int(part) if index % 2 else part for index, part in enumerate(parts)], path.name

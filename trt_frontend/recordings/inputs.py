@@ -1,0 +1,58 @@
+"""Recognises a command's INPUT from what is there."""
+
+from pathlib import Path
+
+from trt_frontend.errors import RecordingError
+from trt_frontend.recordings.bag import open_bag
+from trt_frontend.recordings.euroc import open_euroc
+from trt_frontend.recordings.files import open_images
+from trt_frontend.recordings.kitti import open_kitti
+from trt_frontend.recordings.recording import Recording
+from trt_frontend.recordings.rendered import RenderedSequence
+from trt_frontend.recordings.tum import open_tum
+from trt_frontend.recordings.video import VIDEO_SUFFIXES, open_video
+
+
+def open_recording(
+    path: str | Path | None, topic: str | None = None, right_topic: str | None = None
+) -> Recording:
+    """Open a bag, data set, image folder, image or video; with no path, the rendered sequence."""
+    if path is None:
+        _refuse_topics("the rendered sequence", topic, right_topic)
+        return RenderedSequence()
+    path = Path(path).expanduser()
+    try:
+        return _open(path, topic, right_topic)
+    except OSError as error:
+        raise RecordingError(f"cannot read {error.filename or path}: {error.strerror}") from error
+
+
+def _open(path: Path, topic: str | None, right_topic: str | None) -> Recording:
+    if not path.exists():
+        raise RecordingError(f"{path} does not exist; check the path")
+    # Data sets come first: their folders may also hold a bag or a preview picture.
+    for open_data_set in open_euroc, open_kitti, open_tum:
+        if (recording := open_data_set(path)) is not None:
+            _refuse_topics(str(path), topic, right_topic)
+            return recording
+    if (recording := open_bag(path, topic, right_topic)) is not None:
+        return recording
+    for open_pictures in open_images, open_video:
+        if (recording := open_pictures(path)) is not None:
+            _refuse_topics(str(path), topic, right_topic)
+            return recording
+    raise RecordingError(
+        f"{path} is not a recording; give a bag (.bag, .db3, .mcap or a ROS 2 bag's folder), a "
+        f"KITTI, EuRoC or TUM folder, a folder of images, an image or a video{_hint(path)}"
+    )
+
+
+def _refuse_topics(name: str, topic: str | None, right_topic: str | None) -> None:
+    if topic or right_topic:
+        raise RecordingError(f"{name} is not a bag and has no topics; leave out the topic options")
+
+
+def _hint(path: Path) -> str:
+    children = sorted(path.glob("[!.]*"))
+    inside = [each for each in children if each.is_dir() or each.suffix.lower() in VIDEO_SUFFIXES]
+    return f". Perhaps one of: {', '.join(map(str, inside[:5]))}" if inside else ""

@@ -1,0 +1,70 @@
+"""Video files, through OpenCV."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import partial
+from itertools import count
+from pathlib import Path
+
+import cv2
+import numpy as np
+
+from trt_frontend.errors import RecordingError
+from trt_frontend.recordings.recording import (
+    DEFAULT_RATE_HZ,
+    MONO_FRAME_ID,
+    Recording,
+    Shot,
+    View,
+    even_stamp_ns,
+)
+
+# A list, because FFmpeg would open nearly anything: it plays a .txt file as scrolling text.
+VIDEO_SUFFIXES = (
+    *(".avi", ".flv", ".gif", ".h264", ".h265", ".m4v", ".mjpeg", ".mjpg", ".mkv", ".mov"),
+    *(".mp4", ".mpeg", ".mpg", ".mts", ".ogv", ".ts", ".webm", ".wmv"),
+)
+
+
+class Video(Recording):
+    def __init__(self, path: Path) -> None:
+        self.name = str(path)
+        self._path = path.absolute()
+        with self._capture() as capture:
+            rate_hz, frames = capture.get(cv2.CAP_PROP_FPS), capture.get(cv2.CAP_PROP_FRAME_COUNT)
+            if not capture.grab():
+                raise RecordingError(
+                    f"cannot decode the video {path}: it is damaged, or this OpenCV lacks its "
+                    "codec; convert it with ffmpeg"
+                )
+            # Bare streams state no length.
+            if not frames >= 1:
+                frames = 1 + sum(1 for _ in iter(capture.grab, False))
+        self._frames = int(frames)
+        self._rate_hz = rate_hz if 0 < rate_hz < float("inf") else DEFAULT_RATE_HZ
+
+    def __len__(self) -> int:
+        return self._frames
+
+    def __iter__(self) -> Iterator[Shot]:
+        with self._capture() as capture:
+            for index in count():
+                # Decoded now, since each frame depends on the ones before it.
+                found, image = capture.read()
+                if not found:
+                    return
+                stamp_ns = even_stamp_ns(index, self._rate_hz)
+                decode = partial(np.asarray, image, np.uint8)
+                yield Shot(View(stamp_ns, MONO_FRAME_ID, str(index), None, decode))
+
+    @contextmanager
+    def _capture(self) -> Iterator[cv2.VideoCapture]:
+        capture = cv2.VideoCapture(str(self._path))
+        try:
+            yield capture
+        finally:
+            capture.release()
+
+
+def open_video(path: Path) -> Recording | None:
+    return Video(path) if path.is_file() and path.suffix.lower() in VIDEO_SUFFIXES else None
