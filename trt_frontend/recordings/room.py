@@ -3,10 +3,11 @@
 Axes are those of a level camera at the room's centre: x right, y down, z forward, in metres.
 """
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import product
-from typing import Any
+from typing import Any, NamedTuple
 
 import cv2
 import numpy as np
@@ -31,8 +32,12 @@ _GUTTER = 8
 _PATCHES = ((0.6, 2.0), (0.28, 4.0), (0.13, 14.0), (0.06, 40.0))
 # Blur in texels of the three mip levels, made for pixels that span 1, 2 and 4 texels.
 _MIP_SIGMAS = (0.7, 1.3, 2.6)
+# Grey levels that a face gains by facing along each axis.
+_LIGHT = np.array([22.0, 44.0, -8.0])
 _LENS_SIGMA_PX = 0.5
 _NEAR_M = 0.05
+# Strips keep the intermediate arrays in the processor's cache.
+_STRIP_ROWS = 64
 
 
 @dataclass(frozen=True)
@@ -52,6 +57,17 @@ class _Face:
         return np.asarray(self.corner + np.array([[0, 0], [1, 0], [1, 1], [0, 1]]) @ self.edges)
 
 
+class _Patch(NamedTuple):
+    """Part of one face, over a window of the image."""
+
+    window: tuple[slice, slice]
+    seen: NDArray[Any]
+    inverse_depth: NDArray[Any]
+    atlas_x: NDArray[Any]
+    atlas_y: NDArray[Any]
+    mip_at_1_m: float
+
+
 class Room:
     def __init__(self) -> None:
         self._faces = list(_box_faces(*_WALLS, outward=False))
@@ -59,54 +75,70 @@ class Room:
             self._faces += _box_faces(low, high, outward=True)
         self._places, height = _pack(self._faces)
         texture = _paint(_ATLAS_WIDTH, height)
+        # Shading by direction lets a person make out the room's shape.
+        for face, (left, top) in zip(self._faces, self._places, strict=True):
+            right, bottom = (face.texels + _GUTTER // 2).astype(int) + np.array([left, top])
+            part = texture[top - _GUTTER // 2 : bottom, left - _GUTTER // 2 : right]
+            part[:] = cv2.convertScaleAbs(part, alpha=0.65, beta=45 + face.normal @ _LIGHT)
         # The levels share one resolution, so that one lookup reads all three.
         self._atlas = cv2.merge([cv2.GaussianBlur(texture, (0, 0), s) for s in _MIP_SIGMAS])
 
     def image(self, camera: Camera, pose: NDArray[Any]) -> NDArray[np.uint8]:
         """What an undistorted camera sees from `pose` (camera to room)."""
-        inverse_depth, atlas_x, atlas_y, texel_area = self._cast(camera, pose)
-        levels = cv2.split(cv2.remap(self._atlas, atlas_x, atlas_y, cv2.INTER_LINEAR))
-        sharp, medium, soft = (level.astype(np.float32) for level in levels)
-        mip = 0.5 * np.log2(texel_area / (inverse_depth * inverse_depth * inverse_depth))
-        blended = sharp + np.clip(mip, 0, 1) * (medium - sharp)
-        blended += np.clip(mip - 1, 0, 1) * (soft - medium)
+        image = np.zeros((camera.height, camera.width), np.uint8)
+        for patch in self._patches(camera, pose):
+            levels = cv2.remap(self._atlas, patch.atlas_x, patch.atlas_y, cv2.INTER_LINEAR)
+            sharp, medium, soft = cv2.split(levels)
+            # Off the face, inverse depth can be zero or less.
+            mip = np.log2(np.maximum(patch.inverse_depth, 1e-3)) * -1.5 + patch.mip_at_1_m
+            blended = _mix(_mix(sharp, medium, mip), soft, mip - 1)
+            np.copyto(image[patch.window], blended, where=patch.seen)
         # The lens blur also softens the staircase along silhouettes.
-        blurred = cv2.GaussianBlur(blended, (3, 3), _LENS_SIGMA_PX)
-        return np.asarray(cv2.convertScaleAbs(blurred), np.uint8)
+        return np.asarray(cv2.GaussianBlur(image, (3, 3), _LENS_SIGMA_PX), np.uint8)
 
     def depth(self, camera: Camera, pose: NDArray[Any]) -> NDArray[np.float32]:
         """Metres along the optical axis, at each pixel's centre."""
-        return np.asarray(1 / self._cast(camera, pose)[0], np.float32)
+        inverse_depth = np.zeros((camera.height, camera.width), np.float32)
+        for patch in self._patches(camera, pose):
+            np.copyto(inverse_depth[patch.window], patch.inverse_depth, where=patch.seen)
+        return np.asarray(1 / inverse_depth, np.float32)
 
-    def _cast(self, camera: Camera, pose: NDArray[Any]) -> NDArray[np.float32]:
-        """Per pixel: inverse depth, atlas x and y, and the texels it would cover at 1 m."""
-        planes = np.zeros((4, camera.height, camera.width), np.float32)
+    def _patches(self, camera: Camera, pose: NDArray[Any]) -> Iterator[_Patch]:
+        """The faces in view, in the order to draw them."""
+        nearest = np.zeros((camera.height, camera.width), np.float32)
         to_pixels = camera.matrix @ pose[:3, :3].T
         position = pose[:3, 3]
         for face, (left, top) in zip(self._faces, self._places, strict=True):
             if face.normal @ (position - face.corner) <= 1e-6:
                 continue
-            window = _window((face.outline - position) @ to_pixels.T, camera)
-            if window is None:
-                continue
-            rows, columns = window
             width, height = face.texels.tolist()
             axes = [face.edges[0] / width, face.edges[1] / height, face.corner - position]
             # Takes a pixel to (s, t, 1) / depth, with s and t in texels.
             homography = np.linalg.inv(to_pixels @ np.column_stack(axes))
-            u = np.arange(columns.start, columns.stop, dtype=np.float32)
-            v = np.arange(rows.start, rows.stop, dtype=np.float32)[:, None]
-            s, t, inverse_depth = (a * u + (b * v + c) for a, b, c in homography.tolist())
-            with np.errstate(divide="ignore", invalid="ignore"):
-                s /= inverse_depth
-                t /= inverse_depth
-            # A hair of overlap, so that rounding opens no crack between faces.
-            seen = (s > -0.01) & (s < width + 0.01) & (t > -0.01) & (t < height + 0.01)
-            seen &= inverse_depth > planes[0, rows, columns]
-            values = inverse_depth, s + left, t + top, np.float32(abs(np.linalg.det(homography)))
-            for plane, value in zip(planes, values, strict=True):
-                np.copyto(plane[rows, columns], value, where=seen)
-        return planes
+            # A pixel covers this determinant, times depth cubed, in texels.
+            mip_at_1_m = 0.5 * math.log2(abs(np.linalg.det(homography)))
+            for rows, columns in _windows((face.outline - position) @ to_pixels.T, camera):
+                u = np.arange(columns.start, columns.stop, dtype=np.float32)
+                v = np.arange(rows.start, rows.stop, dtype=np.float32)[:, None]
+                s, t, inverse_depth = (a * u + (b * v + c) for a, b, c in homography.tolist())
+                with np.errstate(divide="ignore", invalid="ignore"):
+                    s /= inverse_depth
+                    t /= inverse_depth
+                # A hair of overlap, so that rounding opens no crack between faces.
+                seen = (s > -0.01) & (s < width + 0.01) & (t > -0.01) & (t < height + 0.01)
+                seen &= inverse_depth > nearest[rows, columns]
+                if seen.any():
+                    np.copyto(nearest[rows, columns], inverse_depth, where=seen)
+                    yield _Patch(
+                        (rows, columns), seen, inverse_depth, s + left, t + top, mip_at_1_m
+                    )
+
+
+def _mix(first: NDArray[Any], second: NDArray[Any], share: NDArray[Any]) -> NDArray[Any]:
+    if share.max() <= 0:
+        return first
+    share = np.clip(share, 0, 1)
+    return np.asarray(cv2.blendLinear(first, second, 1 - share, share))
 
 
 def _box_faces(low: tuple[float, ...], high: tuple[float, ...], outward: bool) -> Iterator[_Face]:
@@ -146,8 +178,8 @@ def _paint(width: int, height: int) -> NDArray[Any]:
     return texture
 
 
-def _window(outline: NDArray[Any], camera: Camera) -> tuple[slice, slice] | None:
-    """The rows and columns that can show a polygon given in homogeneous pixels."""
+def _windows(outline: NDArray[Any], camera: Camera) -> Iterator[tuple[slice, slice]]:
+    """Strips of rows and columns that can show a polygon given in homogeneous pixels."""
     # Each row is one side of the view frustum, a pixel wider than the image.
     sides = [[1, 0, 1], [-1, 0, camera.width], [0, 1, 1], [0, -1, camera.height]]
     for side, offset in [([0, 0, 1], _NEAR_M), *((side, 0.0) for side in sides)]:
@@ -160,9 +192,10 @@ def _window(outline: NDArray[Any], camera: Camera) -> tuple[slice, slice] | None
             if margin > 0:
                 clipped.append(outline[here])
         if not clipped:
-            return None
+            return
         outline = np.array(clipped)
     pixels = outline[:, :2] / outline[:, 2:]
     left, top = np.maximum(pixels.min(axis=0), 0).astype(int)
     right, bottom = np.minimum(pixels.max(axis=0) + 2, (camera.width, camera.height)).astype(int)
-    return slice(top, bottom), slice(left, right)
+    for start in range(top, bottom, _STRIP_ROWS):
+        yield slice(start, min(start + _STRIP_ROWS, bottom)), slice(left, right)
