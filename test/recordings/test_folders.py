@@ -132,9 +132,10 @@ def test_euroc_pairs_by_stamp_and_keeps_every_digit(tmp_path):
     write_as_on_windows(left, "#timestamp [ns],filename", f"{first},a.png", f"{second}, b.png")
     write_as_on_windows(right, '"timestamp";"filename"', f'"{second}";"b.png"', ";")
     assert summary(tmp_path) == summary(tmp_path / "mav0") == [(first, 0, None), (second, 1, 2)]
-    left.write_text("1.40372E+18,a.png")
-    with pytest.raises(RecordingError, match=r"data\.csv, line 1.*whole nanoseconds"):
-        open_recording(tmp_path)
+    for from_a_spreadsheet in "1.40372E+18", f"{first:,}":
+        left.write_text(f"{from_a_spreadsheet},a.png")
+        with pytest.raises(RecordingError, match=r"data\.csv, line 1.*whole nanoseconds"):
+            open_recording(tmp_path)
 
 
 @pytest.mark.parametrize(

@@ -58,13 +58,15 @@ def read_stereo_calibration(left_path: Path, right_path: Path) -> tuple[Camera, 
 def _document(path: Path) -> Iterator[dict[str, Any]]:
     """The file's top-level mapping. Errors raised while it is in use gain the file's name."""
     # Neither OpenCV's `%YAML:1.0` nor indenting with tabs is YAML, but both are common.
-    text = re.sub(r"(?m)^\s*?%YAML.*", "", read_text(path, CalibrationError)).expandtabs(4)
+    text = re.sub(r"(?m)^\s*?%YAML.*", "", read_text(path, CalibrationError)).expandtabs(2)
     try:
         # BaseLoader leaves scalars as text and ignores tags, such as !!opencv-matrix.
         documents = list(yaml.load_all(text, yaml.BaseLoader))
     except (yaml.YAMLError, RecursionError) as error:
+        mark = getattr(error, "problem_mark", None)
+        cause = f"line {mark.line + 1}: {getattr(error, 'problem', '')}" if mark else error
         raise CalibrationError(
-            f"{path} is not valid YAML; give a ROS camera YAML or a EuRoC sensor.yaml: {error}"
+            f"{path} is not valid YAML ({cause}); give a ROS camera YAML or a EuRoC sensor.yaml"
         ) from error
     mappings = [document for document in documents if isinstance(document, dict)]
     try:

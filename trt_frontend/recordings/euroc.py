@@ -39,7 +39,7 @@ def _index(camera_folder: Path) -> list[tuple[int, str]]:
         if not cells or (not entries and "time" in cells[0].lower()):
             continue
         # Digits only: a spreadsheet rounds these stamps to 1.40372E+18, which makes them all equal.
-        if len(cells) < 2 or not cells[0].isdecimal():
+        if len(cells) < 2 or not cells[0].isdecimal() or cells[1].isdecimal():
             raise line.error("a time in whole nanoseconds, a comma and a file name")
         entries.append((line.stamp_ns(cells[0], 1), f"{camera_folder.name}/data/{cells[1]}"))
     if not entries:

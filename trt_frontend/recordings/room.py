@@ -90,7 +90,7 @@ class Room:
             levels = cv2.remap(self._atlas, patch.atlas_x, patch.atlas_y, cv2.INTER_LINEAR)
             sharp, medium, soft = cv2.split(levels)
             # Off the face, inverse depth can be zero or less.
-            mip = np.log2(np.maximum(patch.inverse_depth, 1e-3)) * -1.5 + patch.mip_at_1_m
+            mip = np.log2(np.abs(patch.inverse_depth) + 1e-6) * -1.5 + patch.mip_at_1_m
             blended = _mix(_mix(sharp, medium, mip), soft, mip - 1)
             np.copyto(image[patch.window], blended, where=patch.seen)
         # The lens blur also softens the staircase along silhouettes.
@@ -113,10 +113,11 @@ class Room:
                 continue
             width, height = face.texels.tolist()
             axes = [face.edges[0] / width, face.edges[1] / height, face.corner - position]
-            # Takes a pixel to (s, t, 1) / depth, with s and t in texels.
-            homography = np.linalg.inv(to_pixels @ np.column_stack(axes))
+            # Takes a pixel to (s, t, 1) / depth, with s and t in texels. NumPy's inverse would wake
+            # OpenBLAS's threads, which then spin.
+            homography = np.asarray(cv2.invert(to_pixels @ np.column_stack(axes))[1], np.float64)
             # A pixel covers this determinant, times depth cubed, in texels.
-            mip_at_1_m = 0.5 * math.log2(abs(np.linalg.det(homography)))
+            mip_at_1_m = 0.5 * math.log2(abs(cv2.determinant(homography)))
             for rows, columns in _windows((face.outline - position) @ to_pixels.T, camera):
                 u = np.arange(columns.start, columns.stop, dtype=np.float32)
                 v = np.arange(rows.start, rows.stop, dtype=np.float32)[:, None]
