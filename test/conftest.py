@@ -1,7 +1,17 @@
+import functools
+import gc
 import os
 from pathlib import Path
 
+import cv2
 import pytest
+from support.dot_model import write_dot_model
+
+from trt_frontend.backend.builder import target_gpu
+from trt_frontend.backend.devices import require_gpu
+from trt_frontend.backend.memory import DeviceBuffer
+from trt_frontend.errors import DeviceError
+from trt_frontend.recordings.rendered import RenderedSequence
 
 # Before any node starts: tests must neither see nor disturb a robot on the network.
 os.environ["ROS_AUTOMATIC_DISCOVERY_RANGE"] = "LOCALHOST"
@@ -31,3 +41,64 @@ def models():
 @pytest.fixture(scope="session", autouse=True)
 def _private_cache(tmp_path_factory):
     os.environ.setdefault("TRT_FRONTEND_CACHE", str(tmp_path_factory.mktemp("cache")))
+
+
+@functools.cache
+def gpu_problem(tensorrt):
+    try:
+        require_gpu(tensorrt=tensorrt)
+    except DeviceError as error:
+        return str(error)
+    return None
+
+
+def pytest_runtest_setup(item):
+    for marker in ("gpu", "tensorrt"):
+        if item.get_closest_marker(marker) and (problem := gpu_problem(marker == "tensorrt")):
+            pytest.skip(problem)
+
+
+@pytest.fixture(params=["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
+def device(request):
+    return request.param
+
+
+@pytest.fixture(params=["cpu", pytest.param("cuda", marks=pytest.mark.tensorrt)])
+def network_device(request):
+    return request.param
+
+
+@pytest.fixture(scope="session")
+def room():
+    """One frame of the rendered sequence, read-only."""
+    image = RenderedSequence().shot(0).left.image
+    image.flags.writeable = False
+    return image
+
+
+@pytest.fixture(scope="session")
+def euroc(data):
+    first = min((data / "euroc-v101-still/mav0/cam0/data").iterdir())
+    return cv2.imread(str(first), cv2.IMREAD_GRAYSCALE)
+
+
+@pytest.fixture(scope="session")
+def dot_model(tmp_path_factory):
+    return write_dot_model(tmp_path_factory.mktemp("models") / "dots.onnx")
+
+
+@pytest.fixture
+def live_gpu_bytes():
+    """Counts this process's buffers. The driver's own figure includes other processes."""
+    gc.collect()
+    return lambda: sum(
+        each.nbytes for each in gc.get_objects() if issubclass(type(each), DeviceBuffer)
+    )
+
+
+@pytest.fixture(scope="session")
+def can_build():
+    try:
+        target_gpu()
+    except DeviceError as error:
+        pytest.skip(f"no engine can be built: {error}")

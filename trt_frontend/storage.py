@@ -1,11 +1,17 @@
 """The cache folder, and writes that never leave half a file."""
 
 import contextlib
+import hashlib
+import logging
 import os
 import uuid
 from pathlib import Path
 
 from trt_frontend.errors import OutputError
+
+_DIGEST_BYTES = 32
+
+_log = logging.getLogger(__name__)
 
 
 def cache_folder(name: str) -> Path:
@@ -30,3 +36,21 @@ def write_atomically(path: Path, content: bytes) -> None:
     finally:
         with contextlib.suppress(OSError):
             partial.unlink()
+
+
+def write_cached(path: Path, content: bytes) -> None:
+    """Store `content` behind its checksum. A cache that cannot be written only costs time."""
+    try:
+        write_atomically(path, hashlib.sha256(content).digest() + content)
+    except OutputError as error:
+        _log.warning("%s; set TRT_FRONTEND_CACHE to a writable folder to start faster", error)
+
+
+def read_cached(path: Path) -> bytes | None:
+    """Return what `write_cached` stored, or None if the file is missing or damaged."""
+    try:
+        stored = path.read_bytes()
+    except OSError:
+        return None
+    digest, content = stored[:_DIGEST_BYTES], stored[_DIGEST_BYTES:]
+    return content if hashlib.sha256(content).digest() == digest else None

@@ -1,0 +1,59 @@
+"""Time the extractors from a pageable host image to host arrays that the caller owns.
+
+python benchmarks/extractors.py [INPUT] [--model superpoint.onnx] [--device cpu]
+"""
+
+import argparse
+import time
+from itertools import cycle, islice
+
+import cv2
+import numpy as np
+
+from trt_frontend import OrbExtractor, SuperPointExtractor
+from trt_frontend.recordings import open_recording
+
+SIZE = 752, 480
+SECONDS = 2
+
+
+def measure(name, extract, frames):
+    count = np.mean([len(extract(frame)) for frame in frames])  # also the warm-up
+    times, end = [], time.perf_counter() + SECONDS
+    for frame in cycle(frames):
+        start = time.perf_counter()
+        extract(frame)
+        times.append(time.perf_counter() - start)
+        if start > end:
+            break
+    median, p99 = np.percentile(times, [50, 99]) * 1000
+    print(f"{name:<28} {median:9.3f} {p99:9.3f} {count:11.0f} {len(times):7}", flush=True)
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("input", nargs="?")
+    parser.add_argument("--model", help="SuperPoint weights; without them only ORB is timed")
+    parser.add_argument("--device", default="cuda")
+    arguments = parser.parse_args()
+    shots = islice(open_recording(arguments.input), 30)
+    frames = [cv2.resize(shot.left.image, SIZE) for shot in shots]
+
+    extractors = {"ORB": OrbExtractor(device=arguments.device)}
+    if arguments.device != "cpu":
+        extractors["ORB on the CPU"] = OrbExtractor(device="cpu")
+    variants = {"": {}, ", int8 descriptors": {"descriptor_type": "int8"}}
+    for suffix, options in variants.items() if arguments.model else ():
+        extractors["SuperPoint" + suffix] = SuperPointExtractor(
+            arguments.model, device=arguments.device, **options
+        )
+    print(*sorted({extractor.backend for extractor in extractors.values()}), sep="\n")
+    print(f"{'':<28} median ms    p99 ms  key points    runs")
+    peer = cv2.ORB.create(1000)
+    measure("cv2.ORB", lambda frame: peer.detectAndCompute(frame, None)[0], frames)
+    for name, extractor in extractors.items():
+        measure(name, extractor.extract, frames)
+
+
+if __name__ == "__main__":
+    main()

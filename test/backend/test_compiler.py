@@ -1,0 +1,62 @@
+import pytest
+
+from trt_frontend.backend import compiler
+from trt_frontend.errors import DeviceError
+from trt_frontend.features.orb import cuda as orb
+from trt_frontend.features.superpoint import cuda as superpoint
+from trt_frontend.imaging import grey_cuda
+
+pytest.importorskip("cuda.bindings")
+
+VARIANTS = [
+    (grey_cuda.SOURCE, grey_cuda.DEFINES),
+    (orb.SOURCE, orb.DEFINES),
+    (superpoint.SOURCE, superpoint.defines("float32", "float32", "float32", "float32", 256)),
+    (superpoint.SOURCE, superpoint.defines("float16", "float16", "float16", "float16", 64)),
+    (superpoint.SOURCE, superpoint.defines("float32", "float16", "float32", "int8", 1024)),
+]
+ELF = b"\x7fELF"
+
+
+@pytest.fixture
+def source(tmp_path, monkeypatch):
+    monkeypatch.setenv("TRT_FRONTEND_CACHE", str(tmp_path / "cache"))
+    path = tmp_path / "fill.cu"
+    path.write_text('extern "C" __global__ void fill(int* out) { *out = 1; }')
+    return path
+
+
+@pytest.mark.parametrize("architecture", [75, 87, 89, 90, 120])
+def test_every_kernel_compiles(architecture):
+    assert {path for path, _ in VARIANTS} == set(compiler.PACKAGE.rglob("*.cu"))
+    for path, defines in VARIANTS:
+        assert compiler.compile_source(path, architecture, defines).startswith(ELF)
+
+
+def test_a_gpu_newer_than_the_compiler_gets_ptx(source):
+    assert b".entry fill" in compiler.compile_source(source, 990)
+
+
+def test_the_cache_is_reused_repaired_and_keyed_by_the_source(source):
+    binary = compiler.compile_source(source, 87)
+    (cached,) = (source.parent / "cache/kernels").iterdir()
+    inode = cached.stat().st_ino
+    assert compiler.compile_source(source, 87) == binary
+    assert cached.stat().st_ino == inode
+
+    cached.write_bytes(cached.read_bytes()[:-100])
+    assert compiler.compile_source(source, 87) == binary
+    source.write_text(source.read_text().replace("= 1", "= 2"))
+    assert compiler.compile_source(source, 87) != binary
+
+
+def test_an_unwritable_cache_only_warns(source, caplog):
+    (source.parent / "cache").write_text("a file, not a folder")
+    assert compiler.compile_source(source, 87).startswith(ELF)
+    assert "TRT_FRONTEND_CACHE" in caplog.text
+
+
+def test_a_compile_error_carries_the_compilers_words(source):
+    source.write_text("__global__ void broken() { missing(); }")
+    with pytest.raises(DeviceError, match=r'(?s)fill.cu does not compile.*"missing" is undefined'):
+        compiler.compile_source(source, 87)

@@ -1,0 +1,42 @@
+import cv2
+import numpy as np
+import pytest
+from safetensors.numpy import save_file
+from support.quality import agreement, oxford_matches
+from support.superpoint_weights import as_rpautrat, exported_weights
+
+from trt_frontend import SuperPointExtractor
+
+
+def test_matches_on_oxford(models, data, network_device):
+    extractor = SuperPointExtractor(models / "superpoint.onnx", device=network_device)
+    assert oxford_matches(extractor, data / "oxford-affine") >= 360
+
+
+@pytest.mark.parametrize("name", ["sp_mbv1_b1.onnx", "superpoint_quantized.onnx"])
+def test_other_exports_follow_a_shifted_image(models, euroc, name):
+    extractor = SuperPointExtractor(models / name, device="cpu")
+    first, second = extractor.extract(euroc[:320, :480]), extractor.extract(euroc[13:333, 21:501])
+    matches = cv2.BFMatcher(crossCheck=True).match(first.descriptors, second.descriptors)
+    shifts = [first.keypoints[m.queryIdx] - second.keypoints[m.trainIdx] for m in matches]
+    assert len(shifts) > 50
+    assert np.median(shifts, axis=0).tolist() == [21, 13]
+
+
+@pytest.mark.tensorrt
+@pytest.mark.parametrize("case", ["fp16", "fp32", "mobilenet", "checkpoint"])
+def test_tensorrt_keeps_the_cpus_key_points(models, data, euroc, tmp_path, case):
+    model, options = models / "superpoint.onnx", {}
+    if case == "fp32":
+        options = {"precision": "fp32", "optimization_level": 0}
+    elif case == "mobilenet":
+        model, options = models / "sp_mbv1_b1.onnx", {"optimization_level": 0}
+    elif case == "checkpoint":
+        save_file(as_rpautrat(exported_weights(model)), model := tmp_path / "v6.safetensors")
+        options = {"optimization_level": 0, "fixed_size": True}
+    gpu, cpu = (SuperPointExtractor(model, device=each, **options) for each in ("cuda", "cpu"))
+    others = "kitti-odometry/lossless/03/image_0/000000.png", "oxford-affine/graf/img1.png"
+    for image in euroc, *(cv2.imread(str(data / name)) for name in others):
+        share, cosine = agreement(gpu.extract(image), cpu.extract(image), within_px=1)
+        assert share >= 0.95
+        assert cosine >= 0.99

@@ -1,0 +1,33 @@
+"""ONNX models on ONNX Runtime: the CPU twin of every engine."""
+
+import os
+
+from trt_frontend.backend.model import Model
+from trt_frontend.backend.tensors import Tensors
+from trt_frontend.errors import ModelError
+
+
+class CpuNetwork:
+    def __init__(self, model: Model) -> None:
+        import onnxruntime
+
+        options = onnxruntime.SessionOptions()
+        options.log_severity_level = 4  # errors are raised, so they need no printing
+        options.intra_op_num_threads = len(os.sched_getaffinity(0))
+        # Spinning between frames would take the cores from the rest of the robot.
+        options.add_session_config_entry("session.intra_op.allow_spinning", "0")
+        self.description = f"ONNX Runtime {onnxruntime.__version__} on the CPU"
+        self._name = model.name
+        try:
+            self._session = onnxruntime.InferenceSession(
+                model.content, options, providers=["CPUExecutionProvider"]
+            )
+        except Exception as error:  # its errors share no narrower base
+            raise ModelError(f"ONNX Runtime cannot load {model.name}: {error}") from error
+        self._outputs = [output.name for output in self._session.get_outputs()]
+
+    def run(self, inputs: Tensors) -> Tensors:
+        try:
+            return dict(zip(self._outputs, self._session.run(None, inputs), strict=True))
+        except Exception as error:
+            raise ModelError(f"ONNX Runtime cannot run {self._name}: {error}") from error

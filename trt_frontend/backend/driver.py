@@ -1,0 +1,91 @@
+"""The CUDA driver behind one checked call, and the one context that the package uses."""
+
+import functools
+import logging
+import weakref
+from collections.abc import Callable
+from typing import Any
+
+from trt_frontend.errors import CudaError, DeviceError
+
+INSTALL_CUDA = "run `make install`, or install this package with its `gpu` extra"
+
+_log = logging.getLogger(__name__)
+
+
+@functools.cache
+def bindings() -> Any:
+    """Return the `cuda.bindings.driver` module."""
+    try:
+        from cuda.bindings import driver
+    except ImportError as error:
+        raise DeviceError(f"cuda-bindings is not installed: {INSTALL_CUDA}") from error
+    return driver
+
+
+def call(name: str, *arguments: Any) -> Any:
+    """Call the driver, raise CudaError on failure, and return the call's result or results."""
+    status, *results = getattr(bindings(), name)(*arguments)
+    if status:
+        _, text = bindings().cuGetErrorString(status)
+        raise CudaError(f"{name} failed with {status.name}: {(text or b'').decode()}")
+    return results[0] if len(results) == 1 else results
+
+
+class Gpu:
+    """The first visible GPU's primary context, which CuPy, PyTorch and TensorRT share.
+
+    `with gpu:` makes it current on the calling thread, and restores the caller's own afterwards.
+    """
+
+    def __init__(self) -> None:
+        try:
+            call("cuInit", 0)
+        except (RuntimeError, OSError) as error:
+            raise DeviceError("no NVIDIA driver is installed (libcuda.so.1 is missing)") from error
+        except CudaError as error:
+            raise DeviceError(f"no usable NVIDIA GPU ({error}); check `nvidia-smi`") from error
+        device = call("cuDeviceGet", 0)
+        attribute = bindings().CUdevice_attribute
+        major, minor = (
+            call("cuDeviceGetAttribute", which, device)
+            for which in (
+                attribute.CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR,
+                attribute.CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR,
+            )
+        )
+        self.architecture: int = major * 10 + minor
+        self.name: str = call("cuDeviceGetName", 256, device).split(b"\0")[0].decode()
+        self.cuda_major: int = call("cuDriverGetVersion") // 1000
+        self.context = call("cuDevicePrimaryCtxRetain", device)
+
+    def __enter__(self) -> "Gpu":
+        call("cuCtxPushCurrent", self.context)
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        call("cuCtxPopCurrent")
+
+    def free_bytes(self) -> int:
+        with self:
+            return int(call("cuMemGetInfo")[0])
+
+
+@functools.cache
+def gpu() -> Gpu:
+    """Return the GPU, or raise DeviceError saying why there is none."""
+    return Gpu()
+
+
+def release_with(owner: object, release: Callable[..., object], *arguments: Any) -> None:
+    """Call `release(*arguments)` inside the context once `owner` is dropped, on any thread."""
+
+    def run() -> None:
+        try:
+            with gpu():
+                release(*arguments)
+        except CudaError as error:
+            _log.warning("could not release a GPU resource: %s", error)
+
+    # At exit the driver frees everything, and worker threads may still be using it.
+    weakref.finalize(owner, run).atexit = False

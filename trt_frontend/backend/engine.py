@@ -1,0 +1,144 @@
+"""Load and run TensorRT plans. Use with the context current."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from trt_frontend.backend import tensorrt_versions as versions
+from trt_frontend.backend.driver import gpu, release_with
+from trt_frontend.backend.memory import DeviceBuffer
+from trt_frontend.backend.model import REEXPORT, Model
+from trt_frontend.backend.streams import Stream
+from trt_frontend.backend.tensorrt_library import failure, logger
+from trt_frontend.backend.tensors import InputSpec, Shape, Tensors, describe_shapes
+from trt_frontend.errors import EngineError
+
+_DTYPES = {
+    "FLOAT": "f4", "HALF": "f2", "INT8": "i1", "UINT8": "u1", "INT32": "i4", "INT64": "i8",
+    "BOOL": "?",
+}  # fmt: skip
+
+
+@dataclass(frozen=True)
+class DeviceTensor:
+    buffer: DeviceBuffer
+    dtype: np.dtype[Any]
+    shape: Shape
+
+
+class _Loaded:
+    """A deserialised plan. TensorRT's objects must go in reverse order, inside our context."""
+
+    def __init__(self, plan: Model) -> None:
+        self.objects = [versions.module().Runtime(logger())]
+        release_with(self, self.objects.clear)  # a list releases its last item first
+        self.objects.append(self.objects[0].deserialize_cuda_engine(plan.content))
+        if self.engine is None:
+            raise failure(
+                f"{plan.name} does not load in {versions.describe()} on the {gpu().name}",
+                "An engine runs only with the TensorRT, GPU model and plugins "
+                f"(`plugin_libraries`) that built it. {REEXPORT}",
+            )
+        if versions.has_implicit_batch(self.engine):
+            raise EngineError(f"{plan.name} is an implicit-batch engine. {REEXPORT}")
+
+    @property
+    def engine(self) -> Any:
+        return self.objects[1]
+
+
+class Engine:
+    """A plan that loads. `verification` says how its answers were checked."""
+
+    def __init__(self, plan: Model) -> None:
+        self.plan = plan
+        self.verification = "unverified"
+        self.inputs: list[InputSpec] = []
+        self.dtypes: dict[str, np.dtype[Any]] = {}
+        self._unused = [_Loaded(plan)]
+        engine, trt = self._unused[0].engine, versions.module()
+        for name in map(engine.get_tensor_name, range(engine.num_io_tensors)):
+            kind, layout = engine.get_tensor_dtype(name).name, engine.get_tensor_format(name).name
+            on_device = engine.get_tensor_location(name) == trt.TensorLocation.DEVICE
+            if kind not in _DTYPES or layout != "LINEAR" or not on_device:
+                raise EngineError(
+                    f"the tensor {name!r} of {plan.name} is {kind} in format {layout}; only linear "
+                    f"device tensors of {', '.join(_DTYPES)} are supported. {REEXPORT}"
+                )
+            self.dtypes[name] = np.dtype(_DTYPES[kind])
+            if engine.get_tensor_mode(name) == trt.TensorIOMode.INPUT:
+                shape = tuple(engine.get_tensor_shape(name))
+                ranges = engine.get_tensor_profile_shape(name, 0) if -1 in shape else [shape] * 3
+                smallest, usual, largest = map(tuple, ranges)
+                limits = smallest, usual, largest
+                self.inputs.append(InputSpec(name, self.dtypes[name], shape, limits))
+        self._scratch = DeviceBuffer(versions.scratch_bytes(engine))
+
+    def bind(self, shapes: Mapping[str, Shape], stream: Stream) -> "Binding":
+        """Prepare to run on inputs of these shapes. Bindings of one engine must not run at once.
+
+        A captured graph depends on its execution context's shapes, and 8.6 allows a profile only
+        one context. So each binding loads the plan again, and they share the scratch memory.
+        """
+        loaded = self._unused.pop() if self._unused else _Loaded(self.plan)
+        return Binding(loaded, self._scratch, self.dtypes, shapes, stream, self.plan.name)
+
+    def run(self, inputs: Tensors) -> Tensors:
+        """Run once from host arrays to host arrays. For checks, not for frames."""
+        stream = Stream()
+        binding = self.bind({name: array.shape for name, array in inputs.items()}, stream)
+        for name, tensor in binding.inputs.items():
+            tensor.buffer.write(inputs[name].astype(tensor.dtype), stream)
+        binding.enqueue()
+        return {
+            name: tensor.buffer.read(tensor.dtype, stream).reshape(tensor.shape)
+            for name, tensor in binding.outputs.items()
+        }
+
+
+class Binding:
+    """An engine with buffers for one set of shapes, warmed up and so ready for graph capture."""
+
+    def __init__(
+        self,
+        loaded: _Loaded,
+        scratch: DeviceBuffer,
+        dtypes: Mapping[str, np.dtype[Any]],
+        shapes: Mapping[str, Shape],
+        stream: Stream,
+        name: str,
+    ) -> None:
+        self._loaded, self._scratch, self._stream, self._name = loaded, scratch, stream, name
+        context = versions.create_context(loaded.engine, scratch)
+        if context is None:
+            raise failure(f"{name} cannot be prepared to run")
+        loaded.objects.append(context)
+        if not all(context.set_input_shape(tensor, shape) for tensor, shape in shapes.items()):
+            raise failure(f"{name} does not accept {describe_shapes(shapes)}")
+
+        self.inputs: dict[str, DeviceTensor] = {}
+        self.outputs: dict[str, DeviceTensor] = {}
+        for tensor, dtype in dtypes.items():
+            dims = context.get_tensor_shape(tensor)
+            if dims.__len__() < 0:  # TensorRT's mark for "failed", on which len() raises
+                raise failure(f"{name} cannot run on {describe_shapes(shapes)}")
+            shape = tuple(dims)
+            if -1 in shape:
+                raise EngineError(
+                    f"the size of the output {tensor!r} of {name} depends on the data. "
+                    "Export the network without its selection or suppression step."
+                )
+            buffer = DeviceBuffer(int(np.prod(shape)) * dtype.itemsize)
+            buffer.clear(stream)
+            if not context.set_tensor_address(tensor, buffer.address):
+                raise failure(f"{name} refuses a buffer for {tensor!r}")
+            side = self.inputs if tensor in shapes else self.outputs
+            side[tensor] = DeviceTensor(buffer, dtype, shape)
+        self.enqueue()
+        stream.synchronize()
+
+    def enqueue(self) -> None:
+        if not self._loaded.objects[-1].execute_async_v3(int(self._stream.handle)):
+            raise failure(f"{self._name} failed to run")

@@ -1,0 +1,139 @@
+"""Images on their way to the GPU. However many pipelines read a Frame, it is uploaded once."""
+
+import struct
+import threading
+import weakref
+from collections import deque
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from trt_frontend.backend.device_arrays import DeviceArray
+from trt_frontend.backend.driver import call
+from trt_frontend.backend.memory import StagedBuffer
+from trt_frontend.backend.streams import Event, Stream
+from trt_frontend.errors import ImageError
+
+MAX_SIDE = 32767
+MAX_PIXELS = 1 << 26
+IMAGE_VIEW = struct.Struct("Qqqqii")
+"""`ImageView` in image.cuh: address, three strides, channels, padding."""
+NO_IMAGE = bytes(IMAGE_VIEW.size)
+
+_SPARE_SLOTS = 8
+
+
+class _Slot(StagedBuffer):
+    def __init__(self, nbytes: int) -> None:
+        super().__init__(nbytes)
+        self.filled = Event()
+
+
+class Uploads:
+    """The process's pool of upload slots. It lasts as long as a pipeline holds it."""
+
+    _lock = threading.Lock()
+    _shared: "weakref.ref[Uploads] | None" = None
+
+    def __init__(self) -> None:
+        self.count = 0
+        self._spare: deque[_Slot] = deque(maxlen=_SPARE_SLOTS)
+
+    @classmethod
+    def shared(cls) -> "Uploads":
+        with cls._lock:
+            uploads = (cls._shared and cls._shared()) or cls()
+            cls._shared = weakref.ref(uploads)
+            return uploads
+
+    def take(self, nbytes: int) -> _Slot:
+        with self._lock:
+            self.count += 1
+            for _ in range(len(self._spare)):
+                slot = self._spare.pop()
+                if slot.nbytes == nbytes:
+                    return slot
+                self._spare.appendleft(slot)
+        return _Slot(nbytes)
+
+    def give_back(self, slot: _Slot) -> None:
+        # No lock: this runs from finalisers, which may interrupt `take` on its own thread.
+        self._spare.append(slot)
+
+
+class Frame:
+    """A grey, BGR or BGRA image of bytes, in host memory or (`__cuda_array_interface__`) on a GPU.
+
+    Pass one Frame to several extractors to share its upload. Its pixels must not change meanwhile.
+    """
+
+    _held: tuple["weakref.ref[Uploads]", _Slot] | None = None
+
+    def __init__(self, image: Any, role: str = "image") -> None:
+        self._role = role
+        self._source: NDArray[Any] | DeviceArray
+        if isinstance(image, np.ndarray):
+            self._source = image
+        elif hasattr(image, "__cuda_array_interface__"):
+            self._source = DeviceArray(image, role)
+        else:
+            hint = " (cv2.imread returns None for a file it cannot read)" if image is None else ""
+            raise ImageError(
+                f"the {role} must be a NumPy array or have __cuda_array_interface__, "
+                f"not {type(image).__name__}{hint}"
+            )
+        shape, dtype = self._source.shape, self._source.dtype
+        if dtype != np.uint8 and not (role == "mask" and dtype == np.bool_):
+            raise ImageError(f"the {role} must be uint8, not {dtype}: convert it to 0..255 first")
+        if len(shape) < 2 or shape[2:] not in ((), (1,), (3,), (4,)) or 0 in shape:
+            raise ImageError(
+                f"the {role} must be HxW grey, HxWx3 BGR or HxWx4 BGRA, and not empty; "
+                f"its shape is {shape}"
+            )
+        self.height: int = shape[0]
+        self.width: int = shape[1]
+        self.channels: int = shape[2] if len(shape) == 3 else 1
+        if max(shape) > MAX_SIDE or self.height * self.width > MAX_PIXELS:
+            raise ImageError(
+                f"the {role} is {self.width}x{self.height}; the limits are {MAX_SIDE} a side "
+                f"and {MAX_PIXELS} pixels"
+            )
+        self._lock = threading.Lock()
+        self._view = NO_IMAGE
+
+    def __del__(self) -> None:
+        if self._held and (uploads := self._held[0]()):
+            uploads.give_back(self._held[1])
+
+    @property
+    def pixels(self) -> NDArray[Any]:
+        """The host array: HxW, or HxWxC for colour."""
+        if isinstance(self._source, DeviceArray):
+            raise ImageError(
+                f"the {self._role} is on the GPU but this work runs on the CPU: "
+                'use device="cuda", or pass a NumPy array'
+            )
+        return self._source.reshape(self.height, self.width) if self.channels == 1 else self._source
+
+    def view_on(self, stream: Stream, uploads: Uploads) -> bytes:
+        """Return the `ImageView` that later work on `stream` may read, while this Frame lives."""
+        source = self._source
+        if isinstance(source, DeviceArray) and source.order_before(stream):
+            return IMAGE_VIEW.pack(source.address, *source.strides, self.channels, 0)
+        with self._lock:
+            if self._held:
+                stream.wait_for(self._held[1].filled)
+                return self._view
+            slot = uploads.take(source.nbytes)
+            if isinstance(source, DeviceArray):
+                call("cuMemcpyAsync", slot.address, source.lowest, source.nbytes, stream.handle)
+                address, strides = slot.address + source.address - source.lowest, source.strides
+            else:
+                np.copyto(slot.host.reshape(source.shape), source)
+                slot.upload(stream)
+                address, strides = slot.address, (self.width * self.channels, self.channels, 1)
+            slot.filled.record(stream.handle)
+            self._view = IMAGE_VIEW.pack(address, *strides, self.channels, 0)
+            self._held = weakref.ref(uploads), slot
+            return self._view

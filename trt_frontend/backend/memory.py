@@ -1,0 +1,98 @@
+"""GPU and pinned host memory. Each buffer is freed when its last reference goes.
+
+Create and use them with the context current.
+"""
+
+import ctypes
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+from trt_frontend.backend.driver import call, release_with
+from trt_frontend.backend.streams import Stream
+
+_ALIGNMENT = 16
+
+
+class DeviceBuffer:
+    def __init__(self, nbytes: int) -> None:
+        self.nbytes = nbytes
+        self.address = int(call("cuMemAlloc", max(nbytes, 1)))
+        release_with(self, call, "cuMemFree", self.address)
+
+    @classmethod
+    def holding(cls, array: NDArray[Any], stream: Stream) -> "DeviceBuffer":
+        buffer = cls(array.nbytes)
+        buffer.write(array, stream)
+        return buffer
+
+    def at(self, offset: int) -> np.uint64:
+        """Return a pointer into the buffer, as a kernel argument."""
+        return np.uint64(self.address + offset)
+
+    def clear(self, stream: Stream) -> None:
+        call("cuMemsetD8Async", self.address, 0, self.nbytes, stream.handle)
+
+    def write(self, array: NDArray[Any], stream: Stream) -> None:
+        """Copy from the host and wait. For set-up, not for frames."""
+        data = np.ascontiguousarray(array)
+        if data.nbytes > self.nbytes:
+            raise ValueError(f"{data.nbytes} bytes do not fit a buffer of {self.nbytes}")
+        call("cuMemcpyHtoDAsync", self.address, data.ctypes.data, data.nbytes, stream.handle)
+        stream.synchronize()
+
+    def read(self, dtype: DTypeLike, stream: Stream) -> NDArray[Any]:
+        """Copy to the host and wait. For checks, not for frames."""
+        data = np.empty(self.nbytes, np.uint8)
+        call("cuMemcpyDtoHAsync", data.ctypes.data, self.address, self.nbytes, stream.handle)
+        stream.synchronize()
+        return data.view(dtype)
+
+
+class StagedBuffer(DeviceBuffer):
+    """A device buffer with a pinned twin, `host`, for copies that do not block."""
+
+    def __init__(self, nbytes: int) -> None:
+        super().__init__(nbytes)
+        self._pinned = int(call("cuMemHostAlloc", max(nbytes, 1), 0))
+        memory: Any = (ctypes.c_uint8 * nbytes).from_address(self._pinned)
+        # Tied to the memory, not to this object, so that no view can outlive it.
+        release_with(memory, call, "cuMemFreeHost", self._pinned)
+        self.host: NDArray[np.uint8] = np.frombuffer(memory, np.uint8)
+        self.host[:] = 0
+
+    def upload(self, stream: Stream) -> None:
+        call("cuMemcpyHtoDAsync", self.address, self._pinned, self.nbytes, stream.handle)
+
+    def download(self, stream: Stream) -> None:
+        call("cuMemcpyDtoHAsync", self._pinned, self.address, self.nbytes, stream.handle)
+
+
+Columns = Mapping[str, tuple[DTypeLike, tuple[int, ...]]]
+"""The dtype and per-row shape of each column of a result."""
+
+
+class ResultTable(StagedBuffer):
+    """A row count and columns of fixed capacity in one buffer, so that one copy brings them all."""
+
+    def __init__(self, capacity: int, columns: Columns) -> None:
+        offsets, end = {}, _ALIGNMENT
+        for name, (dtype, shape) in columns.items():
+            offsets[name] = end
+            nbytes = capacity * int(np.prod(shape)) * np.dtype(dtype).itemsize
+            end += -(-nbytes // _ALIGNMENT) * _ALIGNMENT
+        super().__init__(end)
+        self._count = self.host[:4].view(np.int32)
+        self._columns: dict[str, NDArray[Any]] = {
+            name: np.ndarray((capacity, *shape), dtype, self.host, offsets[name])
+            for name, (dtype, shape) in columns.items()
+        }
+        self.pointers = np.array([self.at(0), *map(self.at, offsets.values())])
+        """A kernel's `struct { int* count; T* column; ... }` argument."""
+
+    def rows(self) -> dict[str, NDArray[Any]]:
+        """Copy out the filled rows, after a download has finished."""
+        count = int(self._count[0])
+        return {name: column[:count].copy() for name, column in self._columns.items()}

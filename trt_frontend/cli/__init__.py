@@ -1,0 +1,1 @@
+"""The `trt-frontend` command: one file per subcommand."""

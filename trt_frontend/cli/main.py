@@ -1,0 +1,37 @@
+"""Visual SLAM front ends for ROS 2, on CUDA and TensorRT or on the CPU."""
+
+import argparse
+import logging
+import sys
+from collections.abc import Sequence
+
+from trt_frontend.cli import build_engine, fit_pca
+from trt_frontend.errors import FrontendError
+
+COMMANDS = {
+    "build-engine": build_engine,
+    "fit-pca": fit_pca,
+}
+INTERRUPTED = 130
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    words = list(sys.argv[1:] if argv is None else argv)
+    ros_start = words.index("--ros-args") if "--ros-args" in words else len(words)
+    parser = argparse.ArgumentParser(prog="trt-frontend", description=__doc__)
+    commands = parser.add_subparsers(required=True, metavar="COMMAND")
+    for name, module in COMMANDS.items():
+        command = commands.add_parser(name, help=module.__doc__, description=module.__doc__)
+        command.set_defaults(run=module.run, ros_args=words[ros_start:])
+        module.add_arguments(command)
+    arguments = parser.parse_args(words[:ros_start])
+
+    logging.basicConfig(format="%(message)s")
+    logging.getLogger("trt_frontend").setLevel(logging.INFO)
+    try:
+        return int(arguments.run(arguments))
+    except FrontendError as error:
+        print(f"trt-frontend: {error}", file=sys.stderr)
+        return 1
+    except KeyboardInterrupt:
+        return INTERRUPTED

@@ -1,0 +1,57 @@
+"""Options that several commands share."""
+
+import argparse
+from collections.abc import Iterable
+from typing import Any
+
+from trt_frontend.parameters import Parameters
+from trt_frontend.recordings import Recording, open_recording
+
+
+def add_parameters(
+    parser: argparse.ArgumentParser, parameters: type[Parameters], names: Iterable[str]
+) -> None:
+    """Offer each named parameter as an option; `given_parameters` collects them."""
+    for name in names:
+        declared = parameters.settings()[name]
+        default = declared.default
+        form: dict[str, Any] = {"type": type(default), "choices": declared.choices or None}
+        if isinstance(default, bool):
+            form = {"action": "store_true"}
+        elif declared.is_size:
+            form = {"type": int, "nargs": 2, "metavar": ("WIDTH", "HEIGHT")}
+        elif isinstance(default, tuple):
+            form = {"nargs": "+", "metavar": "FILE"}
+        parser.add_argument(
+            "--" + name.replace("_", "-"),
+            default=argparse.SUPPRESS,
+            help=declared.description + (f" Default: {default}." if default else ""),
+            **form,
+        )
+
+
+def given_parameters(arguments: argparse.Namespace, parameters: type[Parameters]) -> dict[str, Any]:
+    return {name: value for name, value in vars(arguments).items() if name in parameters.settings()}
+
+
+def add_recording(parser: argparse.ArgumentParser, *, optional: bool = False) -> None:
+    parser.add_argument(
+        "input",
+        metavar="INPUT",
+        nargs="?" if optional else None,
+        help="A bag, a KITTI, EuRoC or TUM folder, an image folder, an image or a video."
+        + (" Default: a built-in rendered sequence." if optional else ""),
+    )
+    parser.add_argument("--topic", help="The image topic to read from a bag.")
+    parser.add_argument("--right-topic", help="The right camera's image topic in a bag.")
+    parser.add_argument("--max-frames", type=positive, metavar="N", help="Stop after N frames.")
+
+
+def given_recording(arguments: argparse.Namespace) -> Recording:
+    return open_recording(arguments.input, arguments.topic, arguments.right_topic)
+
+
+def positive(text: str) -> int:
+    if not text.isdecimal() or int(text) < 1:
+        raise argparse.ArgumentTypeError(f"must be a whole number above 0, not {text!r}")
+    return int(text)

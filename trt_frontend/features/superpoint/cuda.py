@@ -1,0 +1,145 @@
+"""SuperPoint on the GPU: the buffers and launches around the engine and superpoint.cu."""
+
+import struct
+from pathlib import Path
+
+import numpy as np
+
+from trt_frontend.backend.driver import gpu
+from trt_frontend.backend.engine import Binding
+from trt_frontend.backend.kernels import PIXEL_BLOCK, Kernels, pixel_grid
+from trt_frontend.backend.memory import DeviceBuffer
+from trt_frontend.backend.model import Model
+from trt_frontend.backend.streams import Stream
+from trt_frontend.features.gpu_pipeline import SELECT_THREADS, GpuPipeline
+from trt_frontend.features.selection import SLACK
+from trt_frontend.features.superpoint.cpu import SUPPRESSION_ROUNDS
+from trt_frontend.features.superpoint.descriptors import DescriptorFormat
+from trt_frontend.features.superpoint.engine import open_engine
+from trt_frontend.features.superpoint.layout import (
+    CELL,
+    HEAT_MAP,
+    FeatureMap,
+    Size,
+    recognise_outputs,
+    require_float,
+)
+from trt_frontend.features.superpoint.parameters import SuperPointParameters
+from trt_frontend.results import INT8_DESCRIPTOR_SCALE
+
+SOURCE = Path(__file__).with_name("superpoint.cu")
+
+_THREADS = 256
+_KEY_BYTES = _TALLY_BYTES = 8
+_GEOMETRY = struct.Struct("6i2f")
+_SETTINGS = struct.Struct("f3i")
+
+
+def defines(
+    image: str, scores: str, dense: str, output: str, channels: int
+) -> dict[str, int | str]:
+    """Specialise the kernels for these NumPy type names and this descriptor length."""
+    types = {"INPUT": image, "SCORES": scores, "DENSE": dense, "OUTPUT": output}
+    return {**types, "CHANNELS": channels, "SLACK": SLACK, "INT8_SCALE": int(INT8_DESCRIPTOR_SCALE)}
+
+
+class CudaSuperPoint(GpuPipeline[SuperPointParameters]):
+    def __init__(
+        self, model: Model, descriptors: DescriptorFormat, parameters: SuperPointParameters
+    ) -> None:
+        self.format = descriptors
+        self.max_keypoints = parameters.max_keypoints
+        with gpu():
+            self.engine, self.input = open_engine(model, parameters)
+            _, scores, dense = self.bind(self.input.usual, Stream())
+            columns = descriptors.columns(dense.channels)
+            self.dimensions = columns["descriptors"][1][0]
+            super().__init__(parameters, columns)
+            image, logits, maps = (
+                self.engine.dtypes[tensor.name].name for tensor in (self.input, scores, dense)
+            )
+            flags = defines(image, logits, maps, descriptors.dtype.name, dense.channels)
+            self.kernels = Kernels(SOURCE, self.stream, **flags)
+            self.pca: DeviceBuffer | np.uint64 = np.uint64(0)
+            if pca := descriptors.pca:
+                self.pca = DeviceBuffer.holding(np.append(pca.mean, pca.basis), self.stream)
+
+    def bind(self, size: Size, stream: Stream) -> tuple[Binding, FeatureMap, FeatureMap]:
+        network = self.engine.bind({self.input.name: self.input.shape(size)}, stream)
+        shapes = {name: tensor.shape for name, tensor in network.outputs.items()}
+        scores, dense = recognise_outputs(self.engine.plan.name, shapes, size)
+        for output in scores, dense:
+            require_float(self.engine.plan.name, output.name, network.outputs[output.name].dtype)
+        return network, scores, dense
+
+    def plan(self, width: int, height: int) -> "_Plan":
+        return _Plan(self, width, height)
+
+    def pack_settings(self, parameters: SuperPointParameters) -> bytes:
+        return _SETTINGS.pack(
+            parameters.score_threshold,
+            parameters.nms_radius,
+            parameters.border,
+            parameters.subpixel,
+        )
+
+
+class _Plan:
+    def __init__(self, owner: CudaSuperPoint, width: int, height: int) -> None:
+        self._stream, self._launch = owner.stream, owner.kernels.launch
+        self._inputs, self._results = owner.inputs, owner.results
+        self._wanted, self._projection = owner.max_keypoints, (owner.pca, owner.dimensions)
+        content, size = owner.input.fit(width, height)
+        self._network, self._scores, self._dense = owner.bind(size, owner.stream)
+        self._image = FeatureMap(
+            owner.input.name, owner.input.channels, size[1], size[0], owner.input.channels_last
+        )
+        self._cells_per_pixel = owner.format.cells_per_pixel(self._dense)
+
+        # A fixed input that is not whole cells leaves its last pixels without scores.
+        step = 1 if self._scores.channels == HEAT_MAP else CELL
+        heat = (
+            min(content[0], self._scores.width * step),
+            min(content[1], self._scores.height * step),
+        )
+        scale = width / content[0], height / content[1]
+        packed = _GEOMETRY.pack(width, height, *content, *heat, *scale)
+        self._geometry = np.frombuffer(packed, np.uint8)
+        self._heat_grid = pixel_grid(*heat)
+
+        pixels = heat[0] * heat[1]
+        self.grey = DeviceBuffer(width * height)
+        self._heat = DeviceBuffer(pixels * 4)
+        self._zeroed = DeviceBuffer(_TALLY_BYTES + pixels)  # the tally, then `decided_in`
+        self._candidates = DeviceBuffer(pixels * _KEY_BYTES)
+        self._chosen = DeviceBuffer((self._wanted + SLACK) * _KEY_BYTES)
+
+    def enqueue(self) -> None:
+        launch, geometry, heat, tally = self._launch, self._geometry, self._heat, self._zeroed
+        tensors = self._network.inputs | self._network.outputs
+        image, scores, dense = (
+            (tensors[each.name].buffer, each.as_argument())
+            for each in (self._image, self._scores, self._dense)
+        )
+        self._zeroed.clear(self._stream)
+        grid = pixel_grid(self._image.width, self._image.height)
+        launch("prepare", grid, PIXEL_BLOCK, self.grey, geometry, *image)
+        self._network.enqueue()
+        if self._scores.channels == HEAT_MAP:
+            launch("copy_heat", self._heat_grid, PIXEL_BLOCK, *scores, geometry, heat)
+        else:
+            grid = -(-self._scores.width // 32), self._scores.height
+            launch("unfold_heat", grid, (32, CELL), *scores, geometry, heat)
+
+        frame = self._inputs, geometry, heat
+        for index in range(SUPPRESSION_ROUNDS):
+            state = self._zeroed.at(_TALLY_BYTES), index + 1, tally, self._candidates
+            launch("suppress", self._heat_grid, PIXEL_BLOCK, *frame, *state)
+        results = self._results.pointers
+        selection = tally, self._candidates, self._wanted, self._chosen
+        launch("select_keypoints", (1,), (SELECT_THREADS,), *selection, results)
+        chosen = tally, self._chosen, self._wanted
+        sampling = *dense, self._cells_per_pixel, *self._projection
+        launch(
+            "describe", (self._wanted + SLACK,), (_THREADS,), *frame, *chosen, *sampling, results
+        )

@@ -1,0 +1,86 @@
+"""How descriptors are sampled, shortened and stored. Both devices follow one DescriptorFormat."""
+
+import hashlib
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from trt_frontend.backend.memory import Columns
+from trt_frontend.backend.model import Model
+from trt_frontend.errors import ModelError
+from trt_frontend.features.superpoint.layout import CELL, FeatureMap
+from trt_frontend.features.superpoint.parameters import SuperPointParameters
+from trt_frontend.features.superpoint.pca import Pca
+from trt_frontend.results import INT8_DESCRIPTOR_SCALE
+
+CELL_CENTRE = (CELL - 1) / 2
+_SHORT_NAMES = {"float32": "f32", "float16": "f16", "int8": "i8"}
+
+
+@dataclass(frozen=True)
+class DescriptorFormat:
+    dtype: np.dtype[Any]
+    sampling: str
+    pca: Pca | None
+    weights_id: str
+    model_name: str
+
+    @classmethod
+    def of(cls, model: Model, parameters: SuperPointParameters) -> "DescriptorFormat":
+        weights_id = model.metadata["weights_id"]
+        pca = Pca.load(Path(parameters.pca).expanduser()) if parameters.pca else None
+        if pca and pca.weights_id != weights_id:
+            raise ModelError(
+                f"{parameters.pca} was fitted to other weights ({pca.weights_id}) than those of "
+                f"{model.name} ({weights_id}): run `trt-frontend fit-pca` with this model"
+            )
+        sampling = parameters.descriptor_sampling
+        if sampling == "auto":
+            sampling = model.metadata["descriptor_sampling"]
+        return cls(np.dtype(parameters.descriptor_type), sampling, pca, weights_id, model.name)
+
+    @property
+    def kind(self) -> str:
+        """The descriptor field's name. Descriptors may be compared only if theirs are equal."""
+        identity = self.weights_id
+        if self.pca:
+            basis = identity.encode() + self.pca.mean.tobytes() + self.pca.basis.tobytes()
+            identity = hashlib.sha256(basis).hexdigest()[:8]
+        return f"superpoint_{_SHORT_NAMES[self.dtype.name]}_{identity}"
+
+    def columns(self, channels: int) -> Columns:
+        """Describe the results, for a network whose descriptors have `channels` values."""
+        if self.pca and len(self.pca.mean) != channels:
+            raise ModelError(
+                f"the PCA file is for {len(self.pca.mean)} dimensions, but {self.model_name} "
+                f"gives {channels}: run `trt-frontend fit-pca` with this model"
+            )
+        return {
+            "keypoints": (np.float32, (2,)),
+            "scores": (np.float32, ()),
+            "descriptors": (self.dtype, (self.pca.basis.shape[1] if self.pca else channels,)),
+        }
+
+    def cells_per_pixel(self, descriptors: FeatureMap) -> NDArray[np.float32]:
+        """Return the x and y factors from (position - CELL_CENTRE) to the descriptor map."""
+        cells = np.array([descriptors.width, descriptors.height], np.float32)
+        if self.sampling == "centered":
+            return np.full(2, 1 / CELL, np.float32)
+        return np.asarray((cells - 1) / (cells * CELL - CELL_CENTRE - 1), np.float32)
+
+    def finish(self, sampled: NDArray[np.float32]) -> NDArray[Any]:
+        """Normalise, project and store interpolated descriptors, on the CPU."""
+        values = unit_length(sampled)
+        if self.pca:
+            values = unit_length((values - self.pca.mean) @ self.pca.basis)
+        if self.dtype == np.int8:
+            values = np.rint(values * INT8_DESCRIPTOR_SCALE)
+        return np.ascontiguousarray(values, self.dtype)
+
+
+def unit_length(rows: NDArray[np.float32]) -> NDArray[np.float32]:
+    norms = np.maximum(np.linalg.norm(rows, axis=1, keepdims=True), np.float32(1e-12))
+    return np.asarray(rows / norms)

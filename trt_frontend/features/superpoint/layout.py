@@ -1,0 +1,172 @@
+"""Recognise a SuperPoint export's tensors by their shapes. Names are accidents of the exporter."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from trt_frontend.backend.tensors import InputSpec, Profile, Shape, describe_shapes
+from trt_frontend.errors import ModelError
+from trt_frontend.features.superpoint.parameters import SMALLEST_SIDE, SuperPointParameters
+
+CELL = 8
+LOGITS, PROBABILITIES, HEAT_MAP = CELL * CELL + 1, CELL * CELL, 1
+"""The detector head's possible channel counts."""
+MAX_DIMENSIONS = 1024
+
+Size = tuple[int, int]
+"""Width and height."""
+
+
+@dataclass(frozen=True)
+class InputLayout:
+    """The network's image input, and the sizes at which it runs."""
+
+    name: str
+    dtype: np.dtype[Any]
+    channels: int
+    channels_last: bool
+    smallest: Size
+    usual: Size
+    largest: Size
+
+    def shape(self, size: Size) -> Shape:
+        width, height = size
+        if self.channels_last:
+            return 1, height, width, self.channels
+        return 1, self.channels, height, width
+
+    @property
+    def profile(self) -> Profile:
+        smallest, usual, largest = map(self.shape, (self.smallest, self.usual, self.largest))
+        return {self.name: (smallest, usual, largest)}
+
+    def fit(self, width: int, height: int) -> tuple[Size, Size]:
+        """Return the image's size inside the network's input, and that input's size.
+
+        The image shrinks only if it must. It sits at the top left, and its edges fill the rest.
+        """
+        scale = min(1, self.largest[0] / width, self.largest[1] / height)
+        content = max(round(width * scale), 1), max(round(height * scale), 1)
+        return content, _clamp(_whole_cells(content), self.smallest, self.largest)
+
+    def tensor(self, grey: NDArray[np.float32]) -> NDArray[Any]:
+        """Lay out a picture of values from 0 to 1, already of the input's size."""
+        planes = grey[None, :, :, None] if self.channels_last else grey[None, None]
+        full = np.broadcast_to(planes, self.shape((grey.shape[1], grey.shape[0])))
+        return np.ascontiguousarray(full, self.dtype)
+
+
+@dataclass(frozen=True)
+class FeatureMap:
+    """One output, seen as channels x height x width."""
+
+    name: str
+    channels: int
+    height: int
+    width: int
+    channels_last: bool = False
+
+    def view(self, array: NDArray[Any]) -> NDArray[Any]:
+        if self.channels_last:
+            return array.reshape(self.height, self.width, self.channels).transpose(2, 0, 1)
+        return array.reshape(self.channels, self.height, self.width)
+
+    def as_argument(self) -> NDArray[np.int32]:
+        """Return tensor.cuh's `MapLayout`."""
+        strides = self.height * self.width, self.width, 1
+        if self.channels_last:
+            strides = 1, self.width * self.channels, self.channels
+        return np.array([self.channels, self.height, self.width, *strides], np.int32)
+
+
+def recognise_input(
+    model: str, inputs: list[InputSpec], parameters: SuperPointParameters
+) -> InputLayout:
+    shape = inputs[0].shape if len(inputs) == 1 else ()
+    if len(shape) != 4 or shape[0] not in (1, -1) or not {shape[1], shape[3]} & {1, 3}:
+        found = describe_shapes({spec.name: spec.shape for spec in inputs})
+        raise ModelError(
+            f"{model} takes {found or 'no input'}; SuperPoint takes one image, 1xCxHxW or 1xHxWxC "
+            "with 1 or 3 channels"
+        )
+    spec = inputs[0]
+    require_float(model, spec.name, spec.dtype)
+    channels_last = shape[1] not in (1, 3)
+
+    def size_of(dims: Shape) -> Size:
+        return (dims[2], dims[1]) if channels_last else (dims[3], dims[2])
+
+    if spec.limits:
+        smallest, usual, largest = map(size_of, spec.limits)
+    else:
+        usual = smallest = largest = _whole_cells(parameters.image_size)
+        if not parameters.fixed_size:
+            smallest = SMALLEST_SIDE, SMALLEST_SIDE
+            largest = _whole_cells(parameters.max_image_size)
+        width, height = size_of(shape)
+        smallest, largest = (
+            (width if width > 0 else size[0], height if height > 0 else size[1])
+            for size in (smallest, largest)
+        )
+        usual = _clamp(usual, smallest, largest)
+    channels = shape[3] if channels_last else shape[1]
+    return InputLayout(spec.name, spec.dtype, channels, channels_last, smallest, usual, largest)
+
+
+def recognise_outputs(
+    model: str, shapes: Mapping[str, Shape], size: Size
+) -> tuple[FeatureMap, FeatureMap]:
+    """Return the detector head and the descriptor map, given the outputs for an input of `size`."""
+    maps = [found for item in shapes.items() if (found := _as_map(*item, size))]
+    pairings = [
+        (scores, descriptors)
+        for scores in maps
+        for descriptors in maps
+        if scores is not descriptors
+        and scores.channels in (LOGITS, PROBABILITIES, HEAT_MAP)
+        and descriptors.channels not in (LOGITS, HEAT_MAP)
+    ]
+    # An export may give several forms of the scores. The longest descriptor is then the real one.
+    longest = max((descriptors.channels for _, descriptors in pairings), default=0)
+    pairings = [pairing for pairing in pairings if pairing[1].channels == longest]
+    if len({descriptors.name for _, descriptors in pairings}) == 1 and longest <= MAX_DIMENSIONS:
+        return max(pairings, key=lambda pairing: pairing[0].channels)
+    width, height = size
+    cells = f"{height // CELL}x{width // CELL}"
+    raise ModelError(
+        f"for a {width}x{height} image, {model} gives {describe_shapes(shapes)}. Accepted are one "
+        f"output of scores (65x{cells} logits, 64x{cells} probabilities or a {height}x{width} heat "
+        f"map) and one of descriptors (Dx{cells}, D up to {MAX_DIMENSIONS}) that can be told apart "
+        "by shape, with channels first or last. Export the network without its key-point selection."
+    )
+
+
+def require_float(model: str, tensor: str, dtype: np.dtype[Any]) -> None:
+    if dtype not in (np.float32, np.float16):
+        raise ModelError(f"the tensor {tensor!r} of {model} is {dtype}, not float32 or float16")
+
+
+def _as_map(name: str, shape: Shape, size: Size) -> FeatureMap | None:
+    columns, rows = size[0] // CELL, size[1] // CELL
+    dims = tuple(dim for dim in shape if dim != 1)
+    for height, width in ((size[1], size[0]), (rows * CELL, columns * CELL)):
+        if dims == (height, width):
+            return FeatureMap(name, HEAT_MAP, height, width)
+    if len(dims) == 3 and dims[1:] == (rows, columns):
+        return FeatureMap(name, dims[0], rows, columns)
+    if len(dims) == 3 and dims[:2] == (rows, columns):
+        return FeatureMap(name, dims[2], rows, columns, channels_last=True)
+    return None
+
+
+def _whole_cells(size: Size) -> Size:
+    return math.ceil(size[0] / CELL) * CELL, math.ceil(size[1] / CELL) * CELL
+
+
+def _clamp(size: Size, smallest: Size, largest: Size) -> Size:
+    width, height = (min(max(size[axis], smallest[axis]), largest[axis]) for axis in (0, 1))
+    return width, height

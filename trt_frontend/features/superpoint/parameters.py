@@ -1,0 +1,38 @@
+"""SuperPoint's parameters."""
+
+from dataclasses import dataclass
+
+from trt_frontend.backend.engine_parameters import EngineParameters
+from trt_frontend.features.extractor import ExtractorParameters
+from trt_frontend.parameters import setting
+
+SMALLEST_SIDE = 16
+
+
+@dataclass(frozen=True, kw_only=True)
+class SuperPointParameters(EngineParameters, ExtractorParameters):
+    model: str = setting(
+        "", "ONNX file, engine, checkpoint, .wts file or hub id. Empty: Magic Leap's, from the hub."
+    )
+    score_threshold: float = setting(0.005, "Key points score above this.", (0, 1), live=True)
+    nms_radius: int = setting(4, "Key points are more than this many px apart.", (0, 32), live=True)
+    border: int = setting(4, "Margin without key points, in px.", (0, 1024), live=True)
+    subpixel: bool = setting(False, "Refine positions to a fraction of a pixel.", live=True)
+    descriptor_type: str = setting(
+        "float32", "How descriptors are stored.", choices=("float32", "float16", "int8")
+    )
+    descriptor_sampling: str = setting(
+        "auto",
+        "Where descriptors are interpolated. `auto` follows the checkpoint.",
+        choices=("auto", "lightglue", "centered"),
+    )
+    pca: str = setting("", "File from `trt-frontend fit-pca`, to shorten descriptors with.")
+    image_size: tuple[int, int] = setting(
+        (752, 480), "The size that the engine is tuned for.", (SMALLEST_SIDE, 8192)
+    )
+    max_image_size: tuple[int, int] = setting(
+        (1920, 1280),
+        "Larger images are shrunk to fit. GPU memory grows with it.",
+        (SMALLEST_SIDE, 8192),
+    )
+    fixed_size: bool = setting(False, "Build for `image_size` alone; other sizes are fitted to it.")

@@ -1,0 +1,32 @@
+"""Grey conversion and CLAHE on the GPU."""
+
+from pathlib import Path
+
+import numpy as np
+
+from trt_frontend.backend.kernels import PIXEL_BLOCK, Kernels, pixel_grid
+from trt_frontend.backend.memory import DeviceBuffer
+from trt_frontend.backend.streams import Stream
+from trt_frontend.imaging.grey import CLAHE_TILES, clahe_tile_size
+
+SOURCE = Path(__file__).with_name("grey.cu")
+DEFINES = {"TILES": CLAHE_TILES}
+
+
+class GreyStage:
+    """`source` points to an `ImageView`; `bin_limit` to an int, or is None for no CLAHE."""
+
+    def __init__(self, stream: Stream, source: np.uint64, bin_limit: np.uint64 | None) -> None:
+        self._kernels = Kernels(SOURCE, stream, **DEFINES)
+        self._source = source
+        self._bin_limit = bin_limit
+        self._tables = DeviceBuffer(CLAHE_TILES * CLAHE_TILES * 256)
+
+    def enqueue(self, grey: DeviceBuffer, width: int, height: int) -> None:
+        launch, grid = self._kernels.launch, pixel_grid(width, height)
+        launch("to_grey", grid, PIXEL_BLOCK, self._source, grey, width, height)
+        if self._bin_limit is not None:
+            image = grey, width, height, np.array(clahe_tile_size(width, height), np.int32)
+            tiles = CLAHE_TILES, CLAHE_TILES
+            launch("clahe_tables", tiles, (256,), *image, self._bin_limit, self._tables)
+            launch("clahe_apply", grid, PIXEL_BLOCK, *image, self._tables)
