@@ -66,8 +66,13 @@ def build_plan(model: Model, profile: Profile, parameters: EngineParameters) -> 
         return (folder / child.PLAN).read_bytes()
 
 
+def child_environment() -> dict[str, str]:
+    """Let a child interpreter import what this one can, installed or not."""
+    search_path = [*filter(None, sys.path), str(PACKAGE.parent)]
+    return os.environ | {"PYTHONPATH": os.pathsep.join(search_path)}
+
+
 def _run_child(folder: Path, name: str) -> None:
-    search_path = os.pathsep.join([*filter(None, sys.path), str(PACKAGE.parent)])
     progress, errors = folder / "stdout", folder / "stderr"
     started = reported = time.monotonic()
     with (
@@ -78,7 +83,7 @@ def _run_child(folder: Path, name: str) -> None:
             stdin=subprocess.PIPE,
             stdout=stdout,
             stderr=stderr,
-            env=os.environ | {"PYTHONPATH": search_path},
+            env=child_environment(),
             start_new_session=True,  # Ctrl-C is the parent's to handle
         ) as process,
     ):

@@ -2,13 +2,17 @@
 
 import argparse
 import logging
+import signal
 import sys
 from collections.abc import Sequence
 
-from trt_frontend.cli import build_engine, fit_pca
+from trt_frontend.cli import build_engine, demo, fit_pca, node, play
 from trt_frontend.errors import FrontendError
 
 COMMANDS = {
+    "demo": demo,
+    "node": node,
+    "play": play,
     "build-engine": build_engine,
     "fit-pca": fit_pca,
 }
@@ -28,6 +32,8 @@ def main(argv: Sequence[str] | None = None) -> int:
 
     logging.basicConfig(format="%(message)s")
     logging.getLogger("trt_frontend").setLevel(logging.INFO)
+    # So that `kill`, too, unwinds: child processes and shared memory must not be left behind.
+    previous = signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         return int(arguments.run(arguments))
     except FrontendError as error:
@@ -35,3 +41,5 @@ def main(argv: Sequence[str] | None = None) -> int:
         return 1
     except KeyboardInterrupt:
         return INTERRUPTED
+    finally:
+        signal.signal(signal.SIGTERM, previous)

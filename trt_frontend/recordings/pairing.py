@@ -1,7 +1,8 @@
-"""Stereo pairs from two interleaved streams of views."""
+"""Stereo pairs from two interleaved streams."""
 
 from collections import deque
 from collections.abc import Iterable, Iterator
+from typing import Generic, TypeVar
 
 from trt_frontend.recordings.recording import Shot, View
 
@@ -10,26 +11,45 @@ TOLERANCE_NS = 3_000_000
 # How far one camera may run ahead of the other, in frames.
 _BACKLOG = 32
 
+T = TypeVar("T")
 
-def pair_by_stamp(views: Iterable[tuple[bool, View]]) -> Iterator[Shot]:
-    """Take (is right, view) items; give every left view, in order, with its partner if it has one.
+
+class Pairer(Generic[T]):
+    """Gives back every left item, in order, with its partner if it has one.
 
     Nothing assumes that stamps increase, since they start again in a bag that loops.
     """
-    lefts: deque[View] = deque()
-    rights: deque[View] = deque(maxlen=_BACKLOG)
-    for is_right, view in views:
-        own, others = (rights, lefts) if is_right else (lefts, rights)
-        gaps = [abs(other.stamp_ns - view.stamp_ns) for other in others]
-        if not gaps or min(gaps) > TOLERANCE_NS:
-            own.append(view)
-            if len(lefts) > _BACKLOG:
-                yield Shot(lefts.popleft())
-            continue
+
+    def __init__(self, tolerance_ns: int = TOLERANCE_NS) -> None:
+        self._tolerance_ns = tolerance_ns
+        self._lefts: deque[tuple[int, T]] = deque()
+        self._rights: deque[tuple[int, T]] = deque(maxlen=_BACKLOG)
+
+    def add(self, item: T, stamp_ns: int, is_right: bool) -> list[tuple[T, T | None]]:
+        """Return the (left, right) pairs that this item settles."""
+        own, others = (self._rights, self._lefts) if is_right else (self._lefts, self._rights)
+        gaps = [abs(stamp - stamp_ns) for stamp, _ in others]
+        if not gaps or min(gaps) > self._tolerance_ns:
+            own.append((stamp_ns, item))
+            return [(self._lefts.popleft()[1], None)] if len(self._lefts) > _BACKLOG else []
         # Each stream is in order, so whatever waits ahead of this pair has lost its partner.
         skipped = [others.popleft() for _ in range(gaps.index(min(gaps)))]
-        partner = others.popleft()
-        yield from map(Shot, skipped if is_right else own)
+        _, partner = others.popleft()
+        alone = [(left, None) for _, left in (skipped if is_right else own)]
         own.clear()
-        yield Shot(partner, view) if is_right else Shot(view, partner)
-    yield from map(Shot, lefts)
+        return [*alone, (partner, item) if is_right else (item, partner)]
+
+    def flush(self) -> list[tuple[T, T | None]]:
+        """Give up on the partners of all that still wait."""
+        alone: list[tuple[T, T | None]] = [(left, None) for _, left in self._lefts]
+        self._lefts.clear()
+        self._rights.clear()
+        return alone
+
+
+def pair_by_stamp(views: Iterable[tuple[bool, View]]) -> Iterator[Shot]:
+    """Pair (is right, view) items."""
+    pairer: Pairer[View] = Pairer()
+    for is_right, view in views:
+        yield from (Shot(*pair) for pair in pairer.add(view, view.stamp_ns, is_right))
+    yield from (Shot(*pair) for pair in pairer.flush())

@@ -25,7 +25,7 @@ def angle_degrees(x: NDArray[np.float32], y: NDArray[np.float32]) -> NDArray[np.
     angle = (((seventh * square + fifth) * square + third) * square + first) * ratio
     angle = np.where(across >= up, angle, np.float32(90) - angle)
     angle = np.where(x < 0, np.float32(180) - angle, angle)
-    return np.where(y < 0, np.float32(360) - angle, angle)
+    return np.asarray(np.where(y < 0, np.float32(360) - angle, angle))
 
 
 def cosine_and_sine(degrees: NDArray[np.float32]) -> tuple[NDArray[Any], NDArray[Any]]:

@@ -1,0 +1,47 @@
+"""Declare `Parameters` classes as ROS parameters, with their descriptions and ranges."""
+
+from typing import Any
+
+from rcl_interfaces.msg import FloatingPointRange, IntegerRange, ParameterDescriptor
+from rclpy.node import Node
+
+from trt_frontend.parameters import Setting, describe_unknown
+
+
+def declare(node: Node, settings: dict[str, Setting]) -> None:
+    """A bad value from a file or the command line raises ParameterError."""
+    overrides = node._parameter_overrides
+    for name, declared in settings.items():
+        value = declared.default
+        if name in overrides and overrides[name].value is not None:
+            value = declared.convert(name, overrides[name].value)
+        if isinstance(value, tuple):
+            value = list(value) or [""]
+        node.declare_parameter(name, value, _descriptor(declared), ignore_override=True)
+
+
+def unknown_overrides(nodes: list[Node]) -> list[str]:
+    """Describe the values given at start-up that none of a process's nodes takes."""
+    known = {name for node in nodes for name in node._parameters}
+    given = {name for node in nodes for name in node._parameter_overrides}
+    ros_own = ("qos_overrides.", "start_type_description_service")
+    return [
+        describe_unknown(name, known)
+        for name in sorted(given - known)
+        if not name.startswith(ros_own)
+    ]
+
+
+def _descriptor(declared: Setting) -> Any:
+    when = "Changes at once." if declared.live else "Read when the node is configured."
+    descriptor = ParameterDescriptor(
+        description=declared.description, additional_constraints=f"{declared.accepts()}. {when}"
+    )
+    if declared.bounds and isinstance(declared.default, float):
+        low, high = map(float, declared.bounds)
+        descriptor.floating_point_range = [FloatingPointRange(from_value=low, to_value=high)]
+        descriptor.dynamic_typing = True  # people type 1 for 1.0
+    elif declared.bounds and isinstance(declared.default, int):
+        first, last = map(int, declared.bounds)
+        descriptor.integer_range = [IntegerRange(from_value=first, to_value=last, step=1)]
+    return descriptor

@@ -1,0 +1,50 @@
+"""What must be settled before ROS starts: whether it is there, and how Fast DDS moves images."""
+
+import importlib
+import os
+import shutil
+from pathlib import Path
+
+from trt_frontend.errors import RosError
+
+_PROFILE_VARIABLES = "FASTRTPS_DEFAULT_PROFILES_FILE", "FASTDDS_DEFAULT_PROFILES_FILE"
+_OWN_SETUP = (*_PROFILE_VARIABLES, "FASTDDS_BUILTIN_TRANSPORTS")
+# Each process takes 64 MiB, and touching shared memory that is not there kills it.
+_SHARED_MEMORY_NEEDED = 256 << 20
+
+
+def require_ros() -> None:
+    try:
+        for name in ("rclpy.lifecycle", "sensor_msgs.msg", "diagnostic_msgs.msg"):
+            importlib.import_module(name)
+    except ImportError as error:
+        raise RosError(
+            f"ROS 2 is not available ({error}): source your ROS installation, or where there is "
+            "none run `make install`"
+        ) from error
+
+
+def transport_environment() -> dict[str, str]:
+    """Return the variables that let Fast DDS carry large messages, unless the user has a set-up.
+
+    Its default shared-memory segment is smaller than one image or one SuperPoint cloud.
+    """
+    if (
+        any(os.environ.get(name) for name in _OWN_SETUP)
+        or Path("DEFAULT_FASTRTPS_PROFILES.xml").exists()
+    ):
+        return {}
+    if not Path("/dev/shm").is_dir() or shutil.disk_usage("/dev/shm").free < _SHARED_MEMORY_NEEDED:
+        return {}
+    is_local = (
+        os.environ.get("ROS_LOCALHOST_ONLY") == "1"
+        or os.environ.get("ROS_AUTOMATIC_DISCOVERY_RANGE") == "LOCALHOST"
+    )
+    profile = Path(__file__).with_name("fastdds_localhost.xml" if is_local else "fastdds.xml")
+    return dict.fromkeys(_PROFILE_VARIABLES, str(profile))
+
+
+def stay_on_this_machine() -> None:
+    os.environ["ROS_AUTOMATIC_DISCOVERY_RANGE"] = "LOCALHOST"
+    if os.environ.get("ROS_DISTRO") == "humble":
+        os.environ["ROS_LOCALHOST_ONLY"] = "1"

@@ -1,0 +1,101 @@
+"""The rows of a `features` cloud. Needs no ROS, so it reads `rosbags` messages too."""
+
+import functools
+import re
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from trt_frontend.errors import MessageError
+from trt_frontend.results import Features
+
+POINT_FIELD_TYPES = {1: "i1", 2: "u1", 3: "i2", 4: "u2", 5: "i4", 6: "u4", 7: "f4", 8: "f8"}
+NO_ANGLE = -1.0
+"""As in `cv::KeyPoint`."""
+CELL_SIZE = 8.0
+"""The `size` of a key point that has none of its own: SuperPoint's stride."""
+
+_FLOAT_FIELDS = "x", "y", "z", "u", "v", "score", "angle", "size"
+_DESCRIPTOR_FIELD = re.compile(r"orb|superpoint_(f32|f16|i8)_\w+")
+
+
+@functools.lru_cache(maxsize=16)
+def row_type(kind: str, dtype: np.dtype[Any], length: int) -> np.dtype[Any]:
+    # PointField has no float16.
+    stored = np.uint16 if dtype == np.float16 else dtype
+    fields: list[Any] = [(name, np.float32) for name in _FLOAT_FIELDS]
+    return np.dtype([*fields, ("octave", np.int32), (kind, stored, (length,))], align=True)
+
+
+def row_type_of(features: Features) -> np.dtype[Any]:
+    descriptors = features.descriptors
+    return row_type(features.descriptor_kind, descriptors.dtype, descriptors.shape[1])
+
+
+def fill_rows(rows: NDArray[Any], features: Features, rays: NDArray[np.float32] | None) -> None:
+    rows["x"], rows["y"], rows["z"] = (np.nan,) * 3 if rays is None else rays.T
+    rows["u"], rows["v"] = features.keypoints.T
+    rows["score"] = features.scores
+    rows["angle"] = NO_ANGLE if features.angles is None else features.angles
+    rows["size"] = CELL_SIZE if features.sizes is None else features.sizes
+    rows["octave"] = 0 if features.octaves is None else features.octaves
+    column = rows[features.descriptor_kind]
+    column[:] = features.descriptors.view(column.dtype)
+
+
+def features_from_msg(msg: Any) -> Features:
+    """Read a `features` PointCloud2 back into what the extractor returned."""
+    kinds = [field.name for field in msg.fields if _DESCRIPTOR_FIELD.fullmatch(field.name)]
+    if len(kinds) != 1:
+        raise MessageError(
+            "a features cloud has one descriptor field, `orb` or `superpoint_<type>_<hash>`; "
+            f"this one has the fields {', '.join(field.name for field in msg.fields)}"
+        )
+    kind = kinds[0]
+    descriptors = _column(msg, kind)
+    if kind.startswith("superpoint_f16"):
+        descriptors = descriptors.view(np.float16)
+    extras: dict[str, Any] = {}
+    if kind == "orb":
+        extras = {
+            "angles": _floats(msg, "angle")[:, 0],
+            "sizes": _floats(msg, "size")[:, 0],
+            "octaves": _column(msg, "octave")[:, 0].astype(np.int32),
+        }
+    return Features(
+        _floats(msg, "u", "v"), _floats(msg, "score")[:, 0], descriptors, kind, **extras
+    )
+
+
+def rays_from_msg(msg: Any) -> NDArray[np.float32]:
+    """Return the (N, 3) undistorted rays at z = 1, which are NaN with no calibration."""
+    return _floats(msg, "x", "y", "z")
+
+
+def _floats(msg: Any, *names: str) -> NDArray[np.float32]:
+    return np.hstack([_column(msg, name) for name in names]).astype(np.float32, copy=False)
+
+
+def _column(msg: Any, name: str) -> NDArray[Any]:
+    """Copy one field out, as N x count in native byte order."""
+    field = next((each for each in msg.fields if each.name == name), None)
+    if field is None or field.datatype not in POINT_FIELD_TYPES:
+        raise MessageError(f"the features cloud has no numeric field {name!r}")
+    native = np.dtype(POINT_FIELD_TYPES[field.datatype])
+    count = max(field.count, 1)
+    if (
+        field.offset + count * native.itemsize > msg.point_step
+        or msg.width * msg.point_step > msg.row_step
+        or msg.height * msg.row_step > len(msg.data)
+    ):
+        raise MessageError(
+            f"the features cloud's {len(msg.data)} bytes do not hold {msg.width}x{msg.height} rows "
+            f"of {msg.point_step} bytes with the field {name!r}"
+        )
+    if not msg.width * msg.height:
+        return np.empty((0, count), native)
+    stored = native.newbyteorder(">" if msg.is_bigendian else "<")
+    strides = msg.row_step, msg.point_step, native.itemsize
+    view: Any = np.ndarray((msg.height, msg.width, count), stored, msg.data, field.offset, strides)
+    return np.array(view, native, order="C").reshape(-1, count)

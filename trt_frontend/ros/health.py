@@ -1,0 +1,70 @@
+"""What a node reports on /diagnostics."""
+
+import threading
+import time
+from collections import Counter, deque
+from collections.abc import Callable, Mapping
+
+import numpy as np
+from diagnostic_msgs.msg import DiagnosticStatus, KeyValue
+
+WINDOW_S = 5.0
+"""Rate and latency cover this long, and a problem shows for this long after it last occurred."""
+COUNTERS = "frames_in", "frames_out", "dropped", "unpaired", "lost_in_transport", "bad_frames"
+
+_REMEMBERED_PROBLEMS = 100
+
+
+class Health:
+    """Safe to use from the executor and the worker."""
+
+    def __init__(self, warn: Callable[[str], object]) -> None:
+        self.counts: Counter[str] = Counter()
+        self._warn = warn
+        self._lock = threading.Lock()
+        self._finished: deque[tuple[float, float]] = deque(maxlen=10000)
+        self._problems: dict[str, float] = {}
+
+    def count(self, name: str, amount: int = 1) -> None:
+        with self._lock:
+            self.counts[name] += amount
+
+    def finish(self, received_at: float) -> None:
+        now = time.monotonic()
+        with self._lock:
+            self.counts["frames_out"] += 1
+            self._finished.append((now, now - received_at))
+
+    def problem(self, text: str) -> None:
+        """Show `text` in diagnostics, and log it the first time."""
+        with self._lock:
+            is_new = self._problems.pop(text, None) is None
+            self._problems[text] = time.monotonic()
+            if len(self._problems) > _REMEMBERED_PROBLEMS:
+                del self._problems[next(iter(self._problems))]
+        if is_new:
+            self._warn(text)
+
+    def status(self, name: str, facts: Mapping[str, str], failure: str | None) -> DiagnosticStatus:
+        since = time.monotonic() - WINDOW_S
+        with self._lock:
+            while self._finished and self._finished[0][0] < since:
+                self._finished.popleft()
+            times, latencies = np.array(self._finished).reshape(-1, 2).T
+            problems = [text for text, at in self._problems.items() if at > since]
+            values = {**facts, **{counter: str(self.counts[counter]) for counter in COUNTERS}}
+        rate = (len(times) - 1) / np.ptp(times) if len(times) > 1 else 0
+        median, tail = np.percentile(latencies, [50, 99]) * 1000 if len(times) else (0, 0)
+        values |= {
+            "rate_hz": f"{rate:.1f}",
+            "latency_ms": f"{median:.2f}",
+            "latency_p99_ms": f"{tail:.2f}",
+        }
+        level = DiagnosticStatus.WARN if problems else DiagnosticStatus.OK
+        return DiagnosticStatus(
+            name=name,
+            hardware_id=facts["backend"].partition(";")[0],
+            level=DiagnosticStatus.ERROR if failure else level,
+            message=failure or "; ".join(problems[-3:]) or facts["state"],
+            values=[KeyValue(key=key, value=value) for key, value in values.items()],
+        )

@@ -1,0 +1,227 @@
+"""The base of every node: parameters, transitions, the worker, diagnostics and error handling."""
+
+import threading
+import traceback
+from collections.abc import Callable
+from functools import partial
+from typing import Any, TypeVar
+
+from diagnostic_msgs.msg import DiagnosticArray
+from lifecycle_msgs.msg import State
+from lifecycle_msgs.srv import ChangeState
+from rcl_interfaces.msg import SetParametersResult
+from rclpy.clock import Clock, ClockType
+from rclpy.lifecycle import LifecycleNode, TransitionCallbackReturn
+
+from trt_frontend.backend.builder import stop_event
+from trt_frontend.errors import FrontendError, ParameterError
+from trt_frontend.parameters import Parameters
+from trt_frontend.ros.declarations import declare
+from trt_frontend.ros.health import Health
+from trt_frontend.ros.logs import node_logger
+from trt_frontend.ros.worker import Worker
+
+P = TypeVar("P", bound=Parameters)
+
+_POLL_S = 0.2
+_DIAGNOSTICS_S = 1.0
+
+
+class FrontendNode(LifecycleNode):  # type: ignore[misc]
+    """Subclasses fill in the hooks below. `unload` and `stop` must be safe to call at any time."""
+
+    def __init__(self, name: str, *parameter_sets: type[Parameters], **options: Any) -> None:
+        super().__init__(name, **options)
+        self.health = Health(lambda text: self.get_logger().warning(text))
+        self.backend = "none"
+        self._failure: str | None = None
+        self._settings = {k: v for each in parameter_sets for k, v in each.settings().items()}
+        declare(self, self._settings)
+        self.add_on_set_parameters_callback(self._check_parameters)
+
+        self._closing = threading.Event()
+        self.worker = Worker(name, self._prepare_worker, self.report_progress)
+        self._answer_transitions_from_worker()
+        self._diagnostics = self.create_publisher(DiagnosticArray, "/diagnostics", 10)
+        # Simulated time stands still until a bag plays.
+        steady = Clock(clock_type=ClockType.STEADY_TIME)
+        self.create_timer(_DIAGNOSTICS_S, self._publish_diagnostics, clock=steady)
+        self.create_timer(_POLL_S, self.poll, clock=steady)
+        # From the executor, so that the subclass is whole by then.
+        self._first_spin = self.create_timer(0.01, self._autostart, clock=steady)
+
+    def load(self) -> None:
+        """Configure: load and warm up."""
+
+    def unload(self) -> None:
+        """Clean up: free what `load` took."""
+
+    def start(self) -> None:
+        """Activate: subscribe."""
+
+    def stop(self) -> None:
+        """Deactivate: unsubscribe."""
+
+    def poll(self) -> None:
+        """Called a few times a second, on the executor, in every state."""
+
+    def report_progress(self) -> None:
+        """Called after each frame and each transition."""
+
+    def change_live(self, changes: dict[str, Any]) -> None:
+        """Apply live parameters, which have been validated."""
+
+    @property
+    def state(self) -> str:
+        return str(self._state_machine.current_state[1])
+
+    def read_parameters(self, parameter_set: type[P]) -> P:
+        names = parameter_set.settings()
+        return parameter_set.create({name: self.get_parameter(name).value for name in names})
+
+    def submit(self, work: Callable[[], None], received_at: float, capacity: int) -> bool:
+        """Queue one frame's work. Return whether an older frame was dropped for it."""
+        if dropped := self.worker.add_frame(partial(self._process, work, received_at), capacity):
+            self.health.count("dropped")
+        return dropped
+
+    def on_configure(self, state: State) -> TransitionCallbackReturn:
+        return self._transition("configure", self.load, undo=self.unload)
+
+    def on_activate(self, state: State) -> TransitionCallbackReturn:
+        super().on_activate(state)
+        return self._transition("activate", self.start, undo=self._halt)
+
+    def on_deactivate(self, state: State) -> TransitionCallbackReturn:
+        result = self._transition("deactivate", self._halt)
+        super().on_deactivate(state)
+        return result
+
+    def on_cleanup(self, state: State) -> TransitionCallbackReturn:
+        return self._transition("clean up", self._release)
+
+    def on_shutdown(self, state: State) -> TransitionCallbackReturn:
+        return self._transition("shut down", self._release)
+
+    def on_error(self, state: State) -> TransitionCallbackReturn:
+        return self._transition("recover", self._release)
+
+    def close(self) -> None:
+        """Stop the worker, abandoning any engine build, and free everything."""
+        self._closing.set()
+        self.worker.stop()
+        self._release()
+
+    def destroy_node(self) -> None:
+        self.close()
+        super().destroy_node()
+
+    def _halt(self) -> None:
+        self.stop()
+        self.health.count("dropped", self.worker.drop_frames())
+
+    def _release(self) -> None:
+        self._halt()
+        self.unload()
+        self.backend = "none"
+
+    def _transition(
+        self, verb: str, action: Callable[[], None], undo: Callable[[], None] | None = None
+    ) -> TransitionCallbackReturn:
+        """rclpy would swallow an exception here, so say what it was."""
+        with self.worker.busy:
+            try:
+                action()
+            except Exception as error:
+                self._failure = f"cannot {verb}: {_explain(error)}"
+                if not self._closing.is_set():
+                    self.get_logger().error(self._failure)
+                if undo:
+                    undo()
+                return TransitionCallbackReturn.FAILURE
+        self._failure = None
+        return TransitionCallbackReturn.SUCCESS
+
+    def _process(self, work: Callable[[], None], received_at: float) -> None:
+        try:
+            work()
+        except Exception as error:  # a bad frame costs that frame only
+            self.health.count("bad_frames")
+            self.health.problem(f"dropped a frame: {_explain(error)}")
+        else:
+            self.health.finish(received_at)
+
+    def _prepare_worker(self) -> None:
+        node_logger.set(self.get_logger())
+        stop_event.set(self._closing)
+
+    def _autostart(self) -> None:
+        def start() -> None:
+            success = TransitionCallbackReturn.SUCCESS
+            if self.state == "unconfigured" and self.trigger_configure() == success:
+                self.trigger_activate()
+            self.report_progress()
+
+        self._first_spin.cancel()
+        if self.get_parameter("autostart").value:
+            self.worker.add_transition(start)
+        elif self.state == "unconfigured":
+            self.get_logger().info("waiting to be configured; `autostart:=true` starts at once")
+
+    def _answer_transitions_from_worker(self) -> None:
+        """Move `change_state` to the worker, since a configure can take minutes.
+
+        rclpy has no deferred responses, and awaiting in a callback spins a core. So the callback
+        passes the request on to `send_response`, which is where its reply address is known.
+        """
+        service = self._service_change_state
+        change_state, send_response = service.callback, service.send_response
+
+        def answer(request: ChangeState.Request, address: Any) -> None:
+            response = ChangeState.Response()
+            try:
+                change_state(request, response)
+            except RuntimeError:  # an invalid transition, which would otherwise end the process
+                wanted = request.transition.label or request.transition.id
+                self.get_logger().warning(f"refused transition {wanted}: the node is {self.state}")
+            self.report_progress()
+            try:
+                send_response(response, address)
+            except RuntimeError as error:
+                self.get_logger().warning(f"could not answer a transition request: {error}")
+
+        service.callback = lambda request, _: request
+        service.send_response = lambda *call: self.worker.add_transition(partial(answer, *call))
+
+    def _check_parameters(self, parameters: list[Any]) -> SetParametersResult:
+        live = {}
+        try:
+            for parameter in parameters:
+                if (declared := self._settings.get(parameter.name)) is None:
+                    continue
+                value = declared.convert(parameter.name, parameter.value)
+                current = declared.convert(parameter.name, self.get_parameter(parameter.name).value)
+                if declared.live:
+                    live[parameter.name] = value
+                elif self.state != "unconfigured" and value != current:
+                    raise ParameterError(
+                        f"{parameter.name} is read when the node is configured, and the node is "
+                        f"{self.state}: deactivate it and clean it up first"
+                    )
+            self.change_live(live)
+        except ParameterError as error:
+            return SetParametersResult(successful=False, reason=str(error))
+        return SetParametersResult(successful=True)
+
+    def _publish_diagnostics(self) -> None:
+        facts = {"state": self.state, "backend": self.backend}
+        status = self.health.status(self.get_fully_qualified_name(), facts, self._failure)
+        message = DiagnosticArray(status=[status])
+        message.header.stamp = self.get_clock().now().to_msg()
+        self._diagnostics.publish(message)
+
+
+def _explain(error: Exception) -> str:
+    if isinstance(error, FrontendError):
+        return str(error)
+    return "".join(traceback.format_exception(error)).strip()

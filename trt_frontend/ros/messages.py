@@ -1,0 +1,87 @@
+"""Build ROS messages. Their bytes go in as `array.array`: anything else is checked one by one."""
+
+import array
+import functools
+import sys
+from typing import Any
+
+import numpy as np
+from builtin_interfaces.msg import Time
+from numpy.typing import NDArray
+from sensor_msgs.msg import CameraInfo, CompressedImage, Image, PointCloud2, PointField
+from std_msgs.msg import Header
+
+from trt_frontend.imaging.camera import Camera
+from trt_frontend.imaging.portable import Pixels
+from trt_frontend.results import Features
+from trt_frontend.ros.feature_rows import POINT_FIELD_TYPES, fill_rows, row_type_of
+
+
+def make_header(stamp_ns: int, frame_id: str) -> Header:
+    seconds, nanoseconds = divmod(stamp_ns, 10**9)
+    return Header(stamp=Time(sec=seconds, nanosec=nanoseconds), frame_id=frame_id)
+
+
+def stamp_ns_of(header: Header) -> int:
+    return int(header.stamp.sec * 10**9 + header.stamp.nanosec)
+
+
+def features_to_msg(
+    features: Features, header: Header, camera: Camera | None = None
+) -> PointCloud2:
+    dtype = row_type_of(features)
+    data = array.array("B", [0]) * (len(features) * dtype.itemsize)
+    rays = camera.rays(features.keypoints) if camera else None
+    fill_rows(np.ndarray(len(features), dtype, data), features, rays)
+    return PointCloud2(
+        header=header,
+        height=1,
+        width=len(features),
+        fields=list(_point_fields(dtype)),
+        is_bigendian=sys.byteorder == "big",
+        point_step=dtype.itemsize,
+        row_step=len(data),
+        data=data,
+        is_dense=rays is not None and not np.isnan(rays).any(),
+    )
+
+
+def image_to_msg(image: Pixels, header: Header) -> Image:
+    height, width = image.shape[:2]
+    return Image(
+        header=header,
+        height=height,
+        width=width,
+        encoding="mono8" if image.ndim == 2 else "bgr8",
+        step=image.size // height,
+        data=array.array("B", image.tobytes()),
+    )
+
+
+def compressed_to_msg(format_name: str, content: bytes, header: Header) -> CompressedImage:
+    return CompressedImage(header=header, format=format_name, data=array.array("B", content))
+
+
+def camera_to_msg(camera: Camera, header: Header) -> CameraInfo:
+    def numbers(values: NDArray[np.float64]) -> Any:
+        return values.ravel().tolist()
+
+    return CameraInfo(
+        header=header,
+        width=camera.width,
+        height=camera.height,
+        distortion_model=camera.model,
+        d=numbers(camera.distortion),
+        k=numbers(camera.matrix),
+        r=numbers(camera.rectification),
+        p=numbers(camera.projection),
+    )
+
+
+@functools.lru_cache(maxsize=16)
+def _point_fields(dtype: np.dtype[Any]) -> tuple[PointField, ...]:
+    codes = {np.dtype(name): code for code, name in POINT_FIELD_TYPES.items()}
+    return tuple(
+        PointField(name=name, offset=at, datatype=codes[kind.base], count=int(np.prod(kind.shape)))
+        for name, (kind, at, *_) in (dtype.fields or {}).items()
+    )

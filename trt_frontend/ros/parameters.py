@@ -1,0 +1,30 @@
+"""The nodes' own parameters. Needs no ROS, so that the reference can be generated anywhere."""
+
+from dataclasses import dataclass
+
+from trt_frontend.parameters import Parameters, setting
+from trt_frontend.recordings.pairing import TOLERANCE_NS
+
+
+@dataclass(frozen=True, kw_only=True)
+class NodeParameters(Parameters):
+    autostart: bool = setting(False, "Configure and activate at start-up, with no manager.")
+    lossless: bool = setting(False, "Queue frames, for recordings. Otherwise the newest one wins.")
+    queue_size: int = setting(256, "Frames that may wait in lossless mode.", (1, 5000))
+
+
+@dataclass(frozen=True, kw_only=True)
+class CameraNodeParameters(NodeParameters):
+    image_transport: str = setting(
+        "auto",
+        "`auto` takes `image/compressed` while nobody publishes `image`.",
+        choices=("auto", "raw", "compressed"),
+    )
+    cameras: str = setting(
+        "auto",
+        "`auto` is stereo while somebody publishes `right/image`.",
+        choices=("auto", "mono", "stereo"),
+    )
+    stereo_tolerance_ms: float = setting(
+        TOLERANCE_NS / 1e6, "How far the stamps of a stereo pair may differ.", (0, 1000)
+    )

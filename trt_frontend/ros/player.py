@@ -1,0 +1,158 @@
+"""Publish a recording as a camera driver would, at a pace that lossless nodes can follow."""
+
+import logging
+import time
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any
+
+from rclpy.duration import Duration
+from rclpy.node import Node
+from sensor_msgs.msg import CameraInfo
+
+from trt_frontend.errors import ImageError, RecordingError, RosError
+from trt_frontend.imaging.camera import Camera
+from trt_frontend.recordings import Shot, View
+from trt_frontend.ros import messages
+from trt_frontend.ros.camera_node import PREFIXES
+from trt_frontend.ros.consumers import Consumers
+from trt_frontend.ros.runner import ros_started, spinning
+from trt_frontend.ros.subscriptions import beside
+
+_DEPTH = 32
+_DISCOVERY_S = 0.7
+_REMIND_EVERY_S = 10.0
+_LONGEST_GAP_S = 1.0
+
+_log = logging.getLogger(__name__)
+
+
+class Player:
+    """`node` must be spinning on another thread.
+
+    `rate` multiplies the recorded pace; 0 is as fast as the consumers allow. A lossless node has at
+    most `in_flight` frames to do. `cameras` replace the recording's calibration. `check` is called
+    while waiting, and may raise; `on_publish` is called just before each shot goes out.
+    """
+
+    def __init__(
+        self,
+        node: Node,
+        rate: float = 1.0,
+        in_flight: int = 4,
+        cameras: Sequence[Camera | None] = (None, None),
+        check: Callable[[], None] = lambda: None,
+        on_publish: Callable[[Shot], None] = lambda _: None,
+    ) -> None:
+        self.sent = self.skipped = 0
+        self._node, self._rate, self._in_flight = node, rate, in_flight
+        self._cameras, self._check, self._on_publish = cameras, check, on_publish
+        self._consumers = Consumers(node)
+        self._publishers: dict[str, Any] = {}
+
+    def play(self, shots: Iterable[Shot], *, stereo: bool, wait_for: int = 1) -> None:
+        """Play once `wait_for` subscriptions take the images; return when the nodes are done."""
+        due, previous_ns = 0.0, None
+        for shot in shots:
+            try:
+                outgoing = self._messages(shot)
+            except (ImageError, RecordingError) as error:
+                self.skipped += 1
+                _log.warning("skipped a frame: %s", error)
+                continue
+            if not self._publishers:
+                self._advertise(outgoing, stereo)
+                self._wait_for_subscribers(list(outgoing)[1], wait_for)
+            self._wait(lambda: self._consumers.not_ready() or self._behind(self._in_flight - 1))
+            if previous_ns is not None and self._rate:
+                gap_s = min(abs(shot.left.stamp_ns - previous_ns) / 1e9, _LONGEST_GAP_S)
+                due += gap_s / self._rate
+                time.sleep(max(due - time.monotonic(), 0))
+            # A late frame moves the schedule, rather than cause a burst.
+            due, previous_ns = max(due, time.monotonic() - 0.005), shot.left.stamp_ns
+            self._on_publish(shot)
+            for topic, message in outgoing.items():
+                self._publishers[topic].publish(message)
+            self.sent += 1
+        self._finish()
+
+    def _messages(self, shot: Shot) -> dict[str, Any]:
+        outgoing: dict[str, Any] = {}
+        for prefix, view, camera in zip(
+            PREFIXES, (shot.left, shot.right), self._cameras, strict=True
+        ):
+            if view:
+                outgoing |= self._view_messages(prefix, view, camera or view.camera)
+        return outgoing
+
+    def _view_messages(self, prefix: str, view: View, camera: Camera | None) -> dict[str, Any]:
+        header = messages.make_header(view.stamp_ns, view.frame_id)
+        if camera:
+            info = messages.camera_to_msg(camera, header)
+        else:  # as from a driver with no calibration: the size, and zeros
+            info = CameraInfo(header=header, width=view.image.shape[1], height=len(view.image))
+        if view.compressed:
+            topic = beside(self._node, f"{prefix}image", "compressed")
+            image = messages.compressed_to_msg(*view.compressed, header)
+        else:
+            topic, image = f"{prefix}image", messages.image_to_msg(view.image, header)
+        return {f"{prefix}camera_info": info, topic: image}
+
+    def _advertise(self, first: dict[str, Any], stereo: bool) -> None:
+        types = {topic: type(message) for topic, message in first.items()}
+        if stereo and len(first) == 2:  # the first shot lacks its right view
+            topic, kind = list(types.items())[1]
+            right = (
+                "right/image"
+                if topic == "image"
+                else beside(self._node, "right/image", "compressed")
+            )
+            types |= {"right/camera_info": CameraInfo, right: kind}
+        for topic, kind in types.items():
+            self._publishers[topic] = self._node.create_publisher(kind, topic, _DEPTH)
+
+    def _wait_for_subscribers(self, topic: str, count: int) -> None:
+        images = self._publishers[topic]
+
+        def missing() -> str | None:
+            if images.get_subscription_count() < count:
+                return f"{count} subscriber{'s' * (count > 1)} on {images.topic_name}"
+            return self._consumers.not_ready()
+
+        self._wait(missing)
+        # Discovery has no end signal, and nodes need a moment to match their QoS to ours.
+        time.sleep(_DISCOVERY_S)
+        self._wait(missing)
+
+    def _behind(self, allowed: int) -> str | None:
+        return self._consumers.behind(self.sent, allowed)
+
+    def _finish(self) -> None:
+        self._wait(lambda: self._behind(0))
+        for publisher in self._publishers.values():
+            publisher.wait_for_all_acked(Duration(seconds=5))
+        if self._consumers.lost:
+            raise RosError(f"{self._consumers.lost} frames never reached a lossless node")
+        if not self.sent:
+            raise RecordingError("the recording has no readable frame")
+
+    def _wait(self, obstacle: Callable[[], str | None]) -> None:
+        started = time.monotonic()
+        remind_at = started + 3
+        while awaited := obstacle():
+            self._check()
+            if time.monotonic() > remind_at:
+                remind_at += _REMIND_EVERY_S
+                _log.info("waiting for %s", awaited)
+            time.sleep(min(0.001 + (time.monotonic() - started) / 10, 0.05))
+
+
+def play(
+    shots: Iterable[Shot], ros_args: Sequence[str], stereo: bool, wait_for: int, **options: Any
+) -> Player:
+    """Start ROS and a node named `player`, and play. `options` are `Player`'s."""
+    with ros_started(ros_args):
+        node = Node("player")
+        player = Player(node, **options)
+        with spinning(node):
+            player.play(shots, stereo=stereo, wait_for=wait_for)
+    return player

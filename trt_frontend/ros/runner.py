@@ -1,0 +1,92 @@
+"""Start ROS, and run nodes on one single-threaded executor."""
+
+import contextlib
+import os
+import signal
+import threading
+from collections import Counter
+from collections.abc import Iterator, Sequence
+
+import rclpy
+from rclpy.executors import SingleThreadedExecutor
+from rclpy.impl.implementation_singleton import rclpy_implementation
+from rclpy.node import Node
+from rclpy.signals import SignalHandlerOptions
+
+from trt_frontend.errors import RosError
+from trt_frontend.ros.declarations import unknown_overrides
+from trt_frontend.ros.environment import transport_environment
+from trt_frontend.ros.extractor_nodes import OrbNode, SuperPointNode
+from trt_frontend.ros.logs import forward_to_ros
+
+NODES = {node.default_name: node for node in (OrbNode, SuperPointNode)}
+_SIGNALS = signal.SIGINT, signal.SIGTERM
+
+
+@contextlib.contextmanager
+def ros_started(ros_args: Sequence[str] = ()) -> Iterator[None]:
+    os.environ.update(transport_environment())
+    try:
+        # rclpy's own handlers would end ROS under the feet of a worker that is publishing.
+        rclpy.init(args=["trt-frontend", *ros_args], signal_handler_options=SignalHandlerOptions.NO)
+    except RuntimeError as error:
+        raise RosError(f"ROS refuses to start: {error}") from error
+    try:
+        yield
+    finally:
+        rclpy.shutdown()
+
+
+def spin(executor: SingleThreadedExecutor, stop: threading.Event) -> None:
+    """Spin until `stop` is set and the executor next wakes."""
+    while not stop.is_set():
+        # Humble raises this when a worker has just destroyed a subscription that was ready.
+        with contextlib.suppress(rclpy_implementation.InvalidHandle):
+            executor.spin_once()
+
+
+@contextlib.contextmanager
+def spinning(*nodes: Node) -> Iterator[None]:
+    """Run the nodes on a background thread, and destroy them afterwards."""
+    executor, stop = SingleThreadedExecutor(), threading.Event()
+    for node in nodes:
+        executor.add_node(node)
+    thread = threading.Thread(target=spin, args=(executor, stop), daemon=True)
+    thread.start()
+    try:
+        yield
+    finally:
+        stop.set()
+        nodes[0].create_guard_condition(lambda: None).trigger()
+        thread.join()
+        for node in nodes:
+            node.destroy_node()
+        executor.shutdown()
+
+
+def run_nodes(names: Sequence[str], ros_args: Sequence[str]) -> None:
+    """Run until SIGINT or SIGTERM."""
+    stop = threading.Event()
+    for number in _SIGNALS:
+        signal.signal(number, lambda *_: stop.set())
+    with ros_started(ros_args), contextlib.ExitStack() as stack:
+        forward_to_ros()
+        executor, nodes = SingleThreadedExecutor(), []
+        stack.callback(executor.shutdown)
+        for name in names:
+            nodes.append(NODES[name]())
+            stack.callback(nodes[-1].destroy_node)
+            executor.add_node(nodes[-1])
+        for warning in unknown_overrides(nodes) + _shared_outputs(nodes):
+            nodes[0].get_logger().warning(warning)
+        spin(executor, stop)
+
+
+def _shared_outputs(nodes: list[Node]) -> list[str]:
+    topics = Counter(node.resolve_topic_name("features") for node in nodes)
+    name = nodes[-1].get_name()
+    return [
+        f"several nodes publish on {topic}: part them with `-r {name}:features:={name}/features`"
+        for topic, count in topics.items()
+        if count > 1
+    ]

@@ -1,0 +1,89 @@
+"""Subscriptions whose QoS follows their publishers, whenever those appear."""
+
+from collections.abc import Callable
+from typing import Any
+
+from rclpy.node import Node
+from rclpy.qos import DurabilityPolicy, HistoryPolicy, QoSProfile, ReliabilityPolicy
+
+try:
+    from rclpy.event_handler import SubscriptionEventCallbacks
+except ImportError:  # Humble
+    from rclpy.qos_event import SubscriptionEventCallbacks
+
+
+class MatchedSubscription:
+    """Reliable unless a publisher is best effort. Call `refresh` regularly.
+
+    Best effort would fit every publisher, but one lost fragment then loses a whole image.
+    A `depth` of None keeps everything. `latched` also takes what was published before we came.
+    """
+
+    def __init__(
+        self,
+        node: Node,
+        message_type: type,
+        topic: str,
+        callback: Callable[[Any], None],
+        depth: int | None,
+        *,
+        latched: bool = False,
+        on_lost: Callable[[int], None] | None = None,
+    ) -> None:
+        self.is_reliable = True
+        self._node, self._type, self._topic, self._callback = node, message_type, topic, callback
+        self._depth, self._may_latch, self._on_lost = depth, latched, on_lost
+        self._is_latched = False
+        self._subscription: Any = None
+        self.refresh()
+
+    def has_publisher(self) -> bool:
+        return bool(self._node.count_publishers(self._subscription.topic_name))
+
+    def refresh(self) -> None:
+        offers = [info.qos_profile for info in self._node.get_publishers_info_by_topic(self._topic)]
+        current = wanted = self.is_reliable, self._is_latched
+        if offers:
+            wanted = (
+                all(offer.reliability == ReliabilityPolicy.RELIABLE for offer in offers),
+                self._may_latch
+                and all(offer.durability == DurabilityPolicy.TRANSIENT_LOCAL for offer in offers),
+            )
+        if wanted != current or self._subscription is None:
+            self.is_reliable, self._is_latched = wanted
+            self._subscribe()
+
+    def close(self) -> None:
+        if self._subscription is not None:
+            self._node.destroy_subscription(self._subscription)
+
+    def _subscribe(self) -> None:
+        self.close()
+        qos = QoSProfile(
+            history=HistoryPolicy.KEEP_LAST if self._depth else HistoryPolicy.KEEP_ALL,
+            depth=self._depth or 0,
+        )
+        if not self.is_reliable:
+            qos.reliability = ReliabilityPolicy.BEST_EFFORT
+        if self._is_latched:
+            qos.durability = DurabilityPolicy.TRANSIENT_LOCAL
+        # rclpy's warning about an incompatible publisher would be out of date by the next refresh.
+        events = SubscriptionEventCallbacks(use_default_callbacks=False)
+        if on_lost := self._on_lost:
+            events.message_lost = lambda event: on_lost(event.total_count_change)
+        self._subscription = self._node.create_subscription(
+            self._type, self._topic, self._callback, qos, event_callbacks=events
+        )
+
+
+def beside(node: Node, topic: str, suffix: str) -> str:
+    """Name `topic/suffix`, which follows `topic` when that is remapped, unless it is itself."""
+    own = f"{topic}/{suffix}"
+    if node.resolve_topic_name(own) != node.resolve_topic_name(own, only_expand=True):
+        return own
+    return f"{base_topic(node, topic)}/{suffix}"
+
+
+def base_topic(node: Node, topic: str) -> str:
+    """Resolve an image topic, which people also remap straight to a `.../compressed` one."""
+    return str(node.resolve_topic_name(topic)).removesuffix("/compressed")
