@@ -3,11 +3,12 @@
 import logging
 import time
 from collections.abc import Callable, Iterable, Sequence
+from itertools import chain
 from typing import Any
 
 from rclpy.duration import Duration
 from rclpy.node import Node
-from sensor_msgs.msg import CameraInfo
+from sensor_msgs.msg import CameraInfo, CompressedImage
 
 from trt_frontend.errors import ImageError, RecordingError, RosError
 from trt_frontend.imaging.camera import Camera
@@ -19,7 +20,9 @@ from trt_frontend.ros.runner import ros_started, spinning
 from trt_frontend.ros.subscriptions import beside
 
 _DEPTH = 32
-_DISCOVERY_S = 0.7
+# Discovery has no end signal. Fast DDS can take two of its one-second heartbeats to list a process.
+_DISCOVERY_S = 3.0
+_SETTLE_S = 0.7
 _REMIND_EVERY_S = 10.0
 _LONGEST_GAP_S = 1.0
 
@@ -47,7 +50,7 @@ class Player:
         self._node, self._rate, self._in_flight = node, rate, in_flight
         self._cameras, self._check, self._on_publish = cameras, check, on_publish
         self._consumers = Consumers(node)
-        self._publishers: dict[str, Any] = {}
+        self._publishers: list[tuple[Any, Any]] = []
 
     def play(self, shots: Iterable[Shot], *, stereo: bool, wait_for: int = 1) -> None:
         """Play once `wait_for` subscriptions take the images; return when the nodes are done."""
@@ -60,8 +63,8 @@ class Player:
                 _log.warning("skipped a frame: %s", error)
                 continue
             if not self._publishers:
-                self._advertise(outgoing, stereo)
-                self._wait_for_subscribers(list(outgoing)[1], wait_for)
+                self._advertise(type(outgoing[0][1]), stereo)
+                self._wait_for_subscribers(wait_for)
             self._wait(lambda: self._consumers.not_ready() or self._behind(self._in_flight - 1))
             if previous_ns is not None and self._rate:
                 gap_s = min(abs(shot.left.stamp_ns - previous_ns) / 1e9, _LONGEST_GAP_S)
@@ -70,57 +73,37 @@ class Player:
             # A late frame moves the schedule, rather than cause a burst.
             due, previous_ns = max(due, time.monotonic() - 0.005), shot.left.stamp_ns
             self._on_publish(shot)
-            for topic, message in outgoing.items():
-                self._publishers[topic].publish(message)
+            for publisher, message in zip(chain(*self._publishers), chain(*outgoing), strict=False):
+                publisher.publish(message)
             self.sent += 1
         self._finish()
 
-    def _messages(self, shot: Shot) -> dict[str, Any]:
-        outgoing: dict[str, Any] = {}
-        for prefix, view, camera in zip(
-            PREFIXES, (shot.left, shot.right), self._cameras, strict=True
-        ):
-            if view:
-                outgoing |= self._view_messages(prefix, view, camera or view.camera)
-        return outgoing
+    def _messages(self, shot: Shot) -> list[tuple[Any, Any]]:
+        """Return the camera_info and the image of each view."""
+        views = zip((shot.left, shot.right), self._cameras, strict=True)
+        return [_view_messages(view, camera or view.camera) for view, camera in views if view]
 
-    def _view_messages(self, prefix: str, view: View, camera: Camera | None) -> dict[str, Any]:
-        header = messages.make_header(view.stamp_ns, view.frame_id)
-        if camera:
-            info = messages.camera_to_msg(camera, header)
-        else:  # as from a driver with no calibration: the size, and zeros
-            info = CameraInfo(header=header, width=view.image.shape[1], height=len(view.image))
-        if view.compressed:
-            topic = beside(self._node, f"{prefix}image", "compressed")
-            image = messages.compressed_to_msg(*view.compressed, header)
-        else:
-            topic, image = f"{prefix}image", messages.image_to_msg(view.image, header)
-        return {f"{prefix}camera_info": info, topic: image}
+    def _advertise(self, image_type: type, stereo: bool) -> None:
+        create = self._node.create_publisher
+        # Discovery goes in order, so a node that gets a left image knows of all the other topics.
+        for prefix in reversed(PREFIXES[: 1 + stereo]):
+            topic = f"{prefix}image"
+            if image_type is CompressedImage:
+                topic = beside(self._node, topic, "compressed")
+            info = create(CameraInfo, f"{prefix}camera_info", _DEPTH)
+            self._publishers.insert(0, (info, create(image_type, topic, _DEPTH)))
 
-    def _advertise(self, first: dict[str, Any], stereo: bool) -> None:
-        types = {topic: type(message) for topic, message in first.items()}
-        if stereo and len(first) == 2:  # the first shot lacks its right view
-            topic, kind = list(types.items())[1]
-            right = (
-                "right/image"
-                if topic == "image"
-                else beside(self._node, "right/image", "compressed")
-            )
-            types |= {"right/camera_info": CameraInfo, right: kind}
-        for topic, kind in types.items():
-            self._publishers[topic] = self._node.create_publisher(kind, topic, _DEPTH)
-
-    def _wait_for_subscribers(self, topic: str, count: int) -> None:
-        images = self._publishers[topic]
+    def _wait_for_subscribers(self, count: int) -> None:
+        _, images = self._publishers[0]
 
         def missing() -> str | None:
             if images.get_subscription_count() < count:
                 return f"{count} subscriber{'s' * (count > 1)} on {images.topic_name}"
             return self._consumers.not_ready()
 
+        discovered_at = time.monotonic() + _DISCOVERY_S
         self._wait(missing)
-        # Discovery has no end signal, and nodes need a moment to match their QoS to ours.
-        time.sleep(_DISCOVERY_S)
+        time.sleep(max(discovered_at - time.monotonic(), _SETTLE_S))
         self._wait(missing)
 
     def _behind(self, allowed: int) -> str | None:
@@ -128,7 +111,7 @@ class Player:
 
     def _finish(self) -> None:
         self._wait(lambda: self._behind(0))
-        for publisher in self._publishers.values():
+        for publisher in chain(*self._publishers):
             publisher.wait_for_all_acked(Duration(seconds=5))
         if self._consumers.lost:
             raise RosError(f"{self._consumers.lost} frames never reached a lossless node")
@@ -144,6 +127,17 @@ class Player:
                 remind_at += _REMIND_EVERY_S
                 _log.info("waiting for %s", awaited)
             time.sleep(min(0.001 + (time.monotonic() - started) / 10, 0.05))
+
+
+def _view_messages(view: View, camera: Camera | None) -> tuple[Any, Any]:
+    header = messages.make_header(view.stamp_ns, view.frame_id)
+    if camera:
+        info = messages.camera_to_msg(camera, header)
+    else:  # as from a driver with no calibration: the size, and zeros
+        info = CameraInfo(header=header, width=view.image.shape[1], height=len(view.image))
+    if view.compressed:
+        return info, messages.compressed_to_msg(*view.compressed, header)
+    return info, messages.image_to_msg(view.image, header)
 
 
 def play(

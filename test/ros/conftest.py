@@ -1,0 +1,32 @@
+import uuid
+
+import pytest
+
+pytest.importorskip("rclpy")
+
+
+@pytest.fixture(scope="session")
+def ros():
+    from trt_frontend.ros.runner import ros_started
+
+    with ros_started():
+        yield
+
+
+@pytest.fixture
+def rig(ros, tmp_path):
+    """Every command that it ran must end cleanly on Ctrl-C."""
+    from rclpy.node import Node
+    from support.rig import Rig
+
+    from trt_frontend.ros.runner import spinning
+
+    rig = Rig(Node("rig", namespace=f"/test_{uuid.uuid4().hex[:8]}"), tmp_path)
+    with spinning(rig.node):
+        yield rig
+        running = [command for command in rig.commands if command.process.poll() is None]
+        endings = [command.interrupt() for command in running]
+    for command in rig.commands:
+        print(command.log)
+        assert "Traceback" not in command.log
+    assert set(endings) <= {0, 130}

@@ -1,0 +1,100 @@
+"""Recordings through the player and the nodes, each in a process of its own."""
+
+from itertools import islice
+
+import cv2
+import numpy as np
+import pytest
+from sensor_msgs.msg import CameraInfo, Image
+from support.processes import wait_until
+from support.quality import assert_identical, noise
+
+from trt_frontend import OrbExtractor, SuperPointExtractor
+from trt_frontend.recordings import open_recording
+from trt_frontend.ros import features_from_msg, rays_from_msg
+from trt_frontend.ros.messages import make_header
+
+RECORDINGS = [
+    "kitti-odometry/sequences/03",
+    "euroc-v101-still",
+    "bags/ros1/aruco_images.bag",
+    "bags/ros1/t265_trimmed_locoffice.bag",
+    "bags/ros2-converted/aruco_db3",
+    "bags/ros2-converted/t265_mcap",
+]
+
+
+@pytest.fixture
+def folder(tmp_path):
+    (tmp_path / "images").mkdir()
+    for number in range(30):
+        cv2.imwrite(str(tmp_path / f"images/{number}.png"), noise(320, 240, seed=number))
+    return tmp_path / "images"
+
+
+def assert_library_results(clouds, views, extractor):
+    wait_until(lambda: len(clouds) >= len(views))
+    for cloud, view in zip(clouds, views, strict=True):
+        expected = extractor.extract(view.image)
+        assert len(expected)
+        assert cloud.header == make_header(view.stamp_ns, view.frame_id)
+        assert_identical(features_from_msg(cloud), expected)
+        rays = view.camera.rays(expected.keypoints) if view.camera else np.nan
+        np.testing.assert_array_equal(rays_from_msg(cloud), rays)
+    clouds.clear()
+
+
+def test_every_real_frame_comes_out_of_both_nodes_as_the_library_gives_it(
+    rig, data, models, network_device
+):
+    model, device = models / "superpoint.onnx", network_device
+    # SuperPoint takes a second a pair on two cores.
+    frames = 1000 if device == "cuda" else 2
+    remap = ["superpoint:features:=sp/features", "superpoint:right/features:=sp/right/features"]
+    rig.start("orb", "superpoint", model=model, device=device, lossless=True, remap=remap)
+    extractors = {"": OrbExtractor(device=device), "sp/": SuperPointExtractor(model, device=device)}
+    topics = [f"{name}{side}features" for name in extractors for side in ("", "right/")]
+    received = {topic: rig.listen(topic) for topic in topics}
+    for recording in RECORDINGS:
+        assert rig.run("play", data / recording, "--rate", 0, "--max-frames", frames).finish() == 0
+        shots = list(islice(open_recording(data / recording), frames))
+        lefts, rights = [shot.left for shot in shots], [s.right for s in shots if s.right]
+        for name, extractor in extractors.items():
+            assert_library_results(received[f"{name}features"], lefts, extractor)
+            assert_library_results(received[f"{name}right/features"], rights, extractor)
+
+
+def test_the_player_waits_for_activation_and_never_overfills_the_queue(rig, folder):
+    rig.run("node", "orb", lossless=True, queue_size=1, device="cpu")
+    received, viewer = rig.listen(), rig.listen("image", Image)
+    assert rig.transition("configure")
+    player = rig.run("play", folder, "--rate", 0)
+    wait_until(lambda: "orb to become active" in player.log)
+    assert not viewer
+    assert rig.transition("activate")
+    assert player.finish() == 0
+    views = [shot.left for shot in open_recording(folder)]
+    assert_library_results(received, views, OrbExtractor(device="cpu"))
+
+
+def test_an_unreadable_frame_costs_only_itself_and_a_loop_starts_again(rig, folder):
+    (folder / "1.png").write_bytes(b"\x89PNG")
+    images, infos = rig.listen("image", Image), rig.listen("camera_info", CameraInfo)
+    player = rig.run("play", folder, "--rate", 10, "--loop", "--max-frames", 31)
+    assert player.finish() == 0
+    assert "Played 30 frames, skipped 1" in player.log
+    wait_until(lambda: len(images) == len(infos) == 30)
+    assert images[-1] == images[0]
+    assert (infos[0].width, infos[0].height, infos[0].k.any()) == (320, 240, False)
+
+
+def test_a_calibration_file_and_a_video(rig, data):
+    images, infos = rig.listen("image", Image), rig.listen("camera_info", CameraInfo)
+    video, calibration = (
+        data / "pets09-walking/vtest_100.avi",
+        data / "calibration/ros/euroc_left.yaml",
+    )
+    assert rig.run("play", video, "--max-frames", 3, "--calibration", calibration).finish() == 0
+    wait_until(lambda: len(images) == len(infos) == 3)
+    assert (images[0].encoding, infos[0].header) == ("bgr8", images[0].header)
+    assert infos[0].k[0] == pytest.approx(458.654)
