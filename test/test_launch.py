@@ -1,0 +1,245 @@
+"""The launch files under the real `ros2 launch`. usb_cam and `ros2 bag` are stand-ins."""
+
+import contextlib
+import os
+import shlex
+import shutil
+import signal
+import subprocess
+import sys
+import uuid
+from pathlib import Path
+from types import SimpleNamespace
+
+import cv2
+import pytest
+from support.processes import wait_until
+
+pytest.importorskip("launch_ros", reason="needs ROS 2's launch_ros, which has no wheel")
+pytest.importorskip("ros2launch", reason="needs `ros2 launch`")
+
+import rclpy
+from lifecycle_msgs.srv import ChangeState
+from rcl_interfaces.srv import GetParameters
+from rclpy.executors import SingleThreadedExecutor
+from rclpy.parameter import parameter_value_to_python
+from sensor_msgs.msg import PointCloud2
+
+from trt_frontend.ros.environment import transport_environment
+
+ROOT = Path(__file__).parents[1]
+ROS2 = shutil.which("ros2") or str(Path(sys.executable).with_name("ros2"))
+PROFILE = "FASTRTPS_DEFAULT_PROFILES_FILE"
+COMMAND = f"{shlex.quote(sys.executable)} -m trt_frontend"
+PARENT = """
+from launch import LaunchDescription
+from launch.actions import GroupAction, IncludeLaunchDescription, OpaqueFunction
+from launch.launch_description_sources import PythonLaunchDescriptionSource
+from launch_ros.actions import PushRosNamespace
+
+def include(**arguments):
+    source = PythonLaunchDescriptionSource({source!r})
+    return IncludeLaunchDescription(source, launch_arguments=arguments.items())
+
+def show(context):
+    print("parent sees", sorted(context.launch_configurations), flush=True)
+
+def generate_launch_description():
+    return LaunchDescription([
+        PushRosNamespace("robot"),
+        GroupAction([include(namespace="front", device="cpu", lossless="true")]),
+        include(),
+        OpaqueFunction(function=show),
+    ])
+"""
+
+
+class Launcher:
+    """Runs launch files against this checkout, and watches them from a ROS context of its own."""
+
+    def __init__(self, folder, node):
+        self.folder, self.node, self.namespace = folder, node, node.get_namespace()
+        self.process = None
+        self._executor = SingleThreadedExecutor(context=node.context)
+        self._executor.add_node(node)
+        self.provide("lib/trt_frontend/trt-frontend", f'exec {COMMAND} "$@"')
+        for package in "trt_frontend", "usb_cam":
+            self.provide(f"share/ament_index/resource_index/packages/{package}", "")
+
+    @property
+    def log(self):
+        return (self.folder / "output").read_text()
+
+    def provide(self, path, script):
+        (self.folder / path).parent.mkdir(parents=True, exist_ok=True)
+        (self.folder / path).write_text(f"#!/bin/sh\n{script}\n")
+        (self.folder / path).chmod(0o755)
+
+    def start(self, file, **arguments):
+        arguments = {"namespace": self.namespace} | arguments
+        words = [f"{name}:={value}" for name, value in arguments.items() if value]
+        environment = {k: v for k, v in os.environ.items() if not k.endswith("PROFILES_FILE")}
+        for name, first in (
+            ("AMENT_PREFIX_PATH", self.folder),
+            ("PATH", self.folder / "bin"),
+            ("PYTHONPATH", ROOT),
+        ):
+            environment[name] = os.pathsep.join(filter(None, [str(first), os.environ.get(name)]))
+        with (self.folder / "output").open("w") as output:
+            self.process = subprocess.Popen(
+                [ROS2, "launch", "--noninteractive", ROOT / "launch" / file, *words],
+                env=environment | {"ROS_LOG_DIR": str(self.folder), "PYTHONUNBUFFERED": "1"},
+                cwd=self.folder,
+                stdin=subprocess.DEVNULL,
+                stdout=output,
+                stderr=output,
+                start_new_session=True,
+            )
+
+    def wait_for(self, condition):
+        def spin():
+            self._executor.spin_once(timeout_sec=0.01)
+            return condition()
+
+        wait_until(spin)
+
+    def wait_for_text(self, text):
+        self.wait_for(lambda: text in self.log)
+
+    def listen(self, topic):
+        received = []
+        self.node.create_subscription(PointCloud2, topic, received.append, 100)
+        return received
+
+    def call(self, kind, service, request):
+        client = self.node.create_client(kind, service)
+        self.wait_for(client.service_is_ready)
+        reply = client.call_async(request)
+        self.wait_for(reply.done)
+        return reply.result()
+
+    def parameters(self, node, *names):
+        request = GetParameters.Request(names=names)
+        values = self.call(GetParameters, f"{node}/get_parameters", request).values
+        return [parameter_value_to_python(value) for value in values]
+
+    def stop(self):
+        self.process.send_signal(signal.SIGINT)
+        try:
+            self.process.wait(30)
+        finally:
+            with contextlib.suppress(ProcessLookupError):
+                os.killpg(self.process.pid, signal.SIGKILL)
+            print(self.log)
+
+
+@pytest.fixture
+def launcher(tmp_path, monkeypatch):
+    for name in PROFILE, "FASTDDS_DEFAULT_PROFILES_FILE":
+        monkeypatch.delenv(name, raising=False)
+    context = rclpy.Context()
+    rclpy.init(args=[], context=context)
+    node = rclpy.create_node("watcher", namespace=f"/t{uuid.uuid4().hex[:8]}", context=context)
+    launcher = Launcher(tmp_path, node)
+    yield launcher
+    try:
+        launcher.stop()
+    finally:
+        node.destroy_node()
+        context.shutdown()
+    assert "Traceback" not in launcher.log
+    assert "failed to terminate" not in launcher.log
+
+
+@pytest.fixture
+def recording(tmp_path, room):
+    folder = tmp_path / "three frames"
+    folder.mkdir()
+    for index in range(3):
+        cv2.imwrite(str(folder / f"{index}.png"), room[:200, :300])
+    return SimpleNamespace(folder=folder, play=f"exec {COMMAND} play '{folder}'")
+
+
+def profile():
+    return transport_environment().get(PROFILE, "")
+
+
+@pytest.mark.parametrize("key", ["/**", "/**/orb", "{namespace}/orb"])
+def test_arguments_outrank_the_file_which_outranks_the_defaults(launcher, tmp_path, key):
+    file = tmp_path / "mine.yaml"
+    values = "{autostart: false, device: cuda, lossless: true}"
+    file.write_text(f"{key.format(namespace=launcher.namespace)}:\n  ros__parameters: {values}\n")
+    launcher.start("extractor.launch.py", params_file=file, device="cpu")
+    launcher.wait_for_text("waiting to be configured")
+    assert launcher.parameters("orb", "autostart", "device", "lossless") == [False, "cpu", True]
+
+
+def test_a_missing_parameter_file_stops_the_launch(launcher):
+    launcher.start("extractor.launch.py", params_file="absent.yaml")
+    assert launcher.process.wait(60) == 1
+    assert "params_file:=absent.yaml does not exist" in launcher.log
+
+
+def test_it_is_included_twice_and_leaves_nothing_in_the_parent(launcher, tmp_path):
+    parent = tmp_path / "parent.launch.py"
+    parent.write_text(PARENT.format(source=str(ROOT / "launch/extractor.launch.py")))
+    launcher.start(parent, namespace="")
+    launcher.wait_for_text("listening on /robot/front/image")
+    launcher.wait_for_text("listening on /robot/image")
+    assert launcher.parameters("/robot/front/orb", "device", "lossless") == ["cpu", True]
+    assert launcher.parameters("/robot/orb", "device", "lossless") == ["auto", False]
+    assert "parent sees ['ros_namespace']" in launcher.log
+
+
+def test_stereo_takes_each_camera_info_from_beside_its_image(launcher):
+    launcher.start("stereo.launch.py", right_image="second/image_rect", device="cpu")
+    topics = "left/image_raw", "left/camera_info", "second/image_rect", "second/camera_info"
+    count = launcher.node.count_subscribers
+    launcher.wait_for(lambda: all(count(f"{launcher.namespace}/{topic}") for topic in topics))
+    assert launcher.parameters("orb", "cameras") == ["stereo"]
+
+
+def test_every_played_frame_comes_out(launcher, recording):
+    received = launcher.listen("features")
+    launcher.start("play.launch.py", input=recording.folder, rate="0", device="cpu")
+    launcher.wait_for_text("Played 3 frames")
+    launcher.wait_for(lambda: len(received) == 3)
+
+
+def test_the_camera_gets_our_transport_and_its_images_reach_the_node(launcher, recording):
+    script = f'echo "profile=${PROFILE}."; {recording.play} --loop "$@" -r image:=image_raw'
+    launcher.provide("lib/usb_cam/usb_cam_node_exe", script)
+    received = launcher.listen("features")
+    launcher.start("usb_cam.launch.py", device="cpu")
+    launcher.wait_for(lambda: received)
+    assert f"profile={profile()}." in launcher.log
+
+
+def test_the_bag_starts_only_when_the_node_is_active(launcher, recording):
+    image = f"{launcher.namespace}/camera/image_raw"
+    script = f'echo "ros2 $* profile=${PROFILE}."; {recording.play} --ros-args -r image:={image}'
+    launcher.provide("bin/ros2", script)
+    received = launcher.listen("features")
+    launcher.start(
+        "bag.launch.py", bag=recording.folder, image=image, autostart="false", device="cpu"
+    )
+    launcher.wait_for_text("waiting to be configured")
+    for label in "configure", "activate":
+        assert launcher.parameters("orb", "lossless", "use_sim_time") == [True, True]
+        with pytest.raises(subprocess.TimeoutExpired):
+            launcher.process.wait(1.5)
+        assert "ros2 bag play" not in launcher.log
+        request = ChangeState.Request()
+        request.transition.label = label
+        assert launcher.call(ChangeState, "orb/change_state", request).success
+    launcher.wait_for(lambda: len(received) == 3)
+    assert f"ros2 bag play {recording.folder} --clock --rate 1.0 --delay 4.0" in launcher.log
+    assert f"profile={profile()}." in launcher.log
+
+
+def test_the_bag_launch_ends_when_the_node_refuses_its_parameters(launcher, tmp_path):
+    file = tmp_path / "bad.yaml"
+    file.write_text("/**:\n  ros__parameters: {levels: 0}\n")
+    launcher.start("bag.launch.py", bag=tmp_path, image="/image", params_file=file)
+    launcher.process.wait(60)
+    assert "levels must be an integer from 1 to 16" in launcher.log
