@@ -63,7 +63,9 @@ class Player:
                 _log.warning("skipped a frame: %s", error)
                 continue
             if not self._publishers:
-                self._advertise(type(outgoing[0][1]), stereo)
+                # The first shot may lack its right view, which is then taken to be like the left.
+                kinds = type(outgoing[0][1]), type(outgoing[-1][1])
+                self._advertise(kinds[: 1 + stereo])
                 self._wait_for_subscribers(wait_for)
             self._wait(lambda: self._consumers.not_ready() or self._behind(self._in_flight - 1))
             if previous_ns is not None and self._rate:
@@ -83,10 +85,10 @@ class Player:
         views = zip((shot.left, shot.right), self._cameras, strict=True)
         return [_view_messages(view, camera or view.camera) for view, camera in views if view]
 
-    def _advertise(self, image_type: type, stereo: bool) -> None:
+    def _advertise(self, image_types: Sequence[type]) -> None:
         create = self._node.create_publisher
         # Discovery goes in order, so a node that gets a left image knows of all the other topics.
-        for prefix in reversed(PREFIXES[: 1 + stereo]):
+        for prefix, image_type in reversed(list(zip(PREFIXES, image_types, strict=False))):
             topic = f"{prefix}image"
             if image_type is CompressedImage:
                 topic = beside(self._node, topic, "compressed")
