@@ -1,0 +1,1 @@
+"""Object detection, from whichever export the user has."""
