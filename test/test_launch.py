@@ -8,6 +8,7 @@ import signal
 import subprocess
 import sys
 import uuid
+from importlib.util import find_spec
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -15,8 +16,9 @@ import cv2
 import pytest
 from support.processes import wait_until
 
-pytest.importorskip("launch_ros", reason="needs ROS 2's launch_ros, which has no wheel")
-pytest.importorskip("ros2launch", reason="needs `ros2 launch`")
+# Not imported: launch replaces the logger class, which hides later loggers from other tests.
+if not (find_spec("launch_ros") and find_spec("ros2launch")):
+    pytest.skip("needs launch_ros and `ros2 launch`, which have no wheels", allow_module_level=True)
 
 import rclpy
 from lifecycle_msgs.srv import ChangeState

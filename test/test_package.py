@@ -113,7 +113,7 @@ def test_a_config_file_holds_the_defaults_for_any_namespace(name, parameters):
 
 
 @pytest.fixture
-def install(tmp_path, monkeypatch):
+def install(tmp_path):
     """scripts/install.py, on a machine that is no Jetson."""
     spec = importlib.util.spec_from_file_location("install", ROOT / "scripts/install.py")
     module = importlib.util.module_from_spec(spec)
@@ -169,6 +169,14 @@ def test_a_platform_with_no_ros_wheels_is_told_what_to_do(install, monkeypatch):
     monkeypatch.setattr(install.platform, "machine", lambda: "aarch64")
     with pytest.raises(install.SetupError, match="install ROS 2 and source it"):
         install.check_ros(None, Path(sys.executable))
+
+
+def test_a_python_with_no_venv_module_names_the_package(install, tmp_path, monkeypatch):
+    install.check_ros = lambda *_: None
+    monkeypatch.setitem(sys.modules, "ensurepip", None)
+    with pytest.raises(install.SetupError, match=r"apt install python3\.\d+-venv"):
+        install.Environment(tmp_path / "venv", None)
+    assert not (tmp_path / "venv").exists()
 
 
 def test_pip_runs_only_for_what_is_new(install, environment):
