@@ -1,0 +1,31 @@
+"""YOLOX as it exports by default: YOLOv5's columns, with boxes still relative to their cells."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from trt_frontend.detection.decoding import Preparation
+from trt_frontend.detection.evidence import Evidence
+from trt_frontend.detection.layouts import yolov5
+from trt_frontend.detection.layouts.layout import Layout, MismatchError, Reading
+from trt_frontend.detection.layouts.tables import STRIDES, cell_count, only_table, probed
+
+PREPARATION = Preparation(resize="letterbox_top_left", channel_order="bgr", scale=1)
+# Offsets are a few cells and sizes are logarithms, whereas decoded centres span the input.
+LARGEST_RAW_VALUE = 16
+
+
+def read(evidence: Evidence) -> Reading:
+    table = only_table(evidence)
+    strides = next((each for each in STRIDES if cell_count(evidence, each) == table.rows), None)
+    if strides is None:
+        cells = cell_count(evidence, STRIDES[0])
+        raise MismatchError(f"it needs a row for each of {cells} cells, not {table.rows} rows")
+    decoding = replace(
+        yolov5.decoding_of(table), box_format="grid", strides=strides, preparation=PREPARATION
+    )
+    decoded = (np.abs(probed(evidence, decoding.boxes)) > LARGEST_RAW_VALUE).any()
+    return Reading(decoding, "its boxes are in pixels" if decoded else None, typical=True)
+
+
+LAYOUT = Layout("yolox", "BxNx(5+C), boxes not decoded", read)
