@@ -65,13 +65,19 @@ def _parse_file(text: str, suffix: str) -> Any:
     return document
 
 
-def _parse_lines(text: str) -> list[str]:
+def _parse_lines(text: str) -> list[str] | dict[int, str]:
     if "\0" in text:
         raise ValueError("it is binary or UTF-16, not UTF-8")
-    lines = [line.strip() for line in text.strip().splitlines() if not line.startswith("#")]
+    lines = [line.strip() for line in re.sub(r"(?m)^#.*\n?", "", text).strip().splitlines()]
     if "" in lines:
-        raise ValueError(f"a blank line after name {lines.index('')} may or may not be a class")
-    return lines
+        before = lines[lines.index("") - 1]
+        raise ValueError(f"the blank line after {before!r} may or may not stand for a class")
+    if len(lines) == 1 and re.search(r"[,;\t]", lines[0]):
+        raise ValueError("the names are all on one line")
+    matches = (re.fullmatch(r"(\d+)[\s:,]+(.+)", line) for line in lines)
+    numbered = {int(match[1]): match[2] for match in matches if match}
+    # Without a class 0 the numbers may be part of the names, as in "1 euro".
+    return numbered if len(numbered) == len(lines) and 0 in numbered else lines
 
 
 def _parse_literal(text: str) -> Any:

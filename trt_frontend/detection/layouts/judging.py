@@ -1,7 +1,5 @@
 """Which readings make sense of the probe, and which of those is the likeliest."""
 
-from dataclasses import replace
-
 from trt_frontend.detection.evidence import Evidence
 from trt_frontend.detection.layouts.layout import Layout, Reading
 from trt_frontend.detection.layouts.metadata import declared_task, declares_final_rows
@@ -32,28 +30,23 @@ def objection_to(evidence: Evidence, layout: Layout, reading: Reading) -> str | 
     boxes = probed(evidence, decoding.boxes)
     if decoding.box_format == "grid" or not boxes.any():
         return None
-    if decoding.normalised:
-        # Darknet's sizes are unbounded exponentials, so a few boxes dwarf the image.
-        fractions = are_fractions(boxes) or (abs(boxes) <= 1).mean() > 0.5 > (boxes == 0).mean()
-        return None if fractions else "its boxes are not fractions of the input"
-    return "its boxes are not in pixels" if are_fractions(boxes) else None
+    if decoding.normalised != are_fractions(boxes):
+        return f"its boxes are not in {'fractions' if decoding.normalised else 'pixels'}"
+    return None
 
 
 def likelihood(evidence: Evidence, reading: Reading) -> tuple[bool, ...]:
-    """Signs in order of weight. Only a single table leaves several readings to compare."""
+    """Signs that a reading is the right one, the weightiest first."""
     decoding = reading.decoding
+    if decoding.activation != "none":
+        # The count of names is no guide: RF-DETR, like DETR, may have one logit more.
+        return (reading.typical,)
     scores = probed(evidence, decoding.objectness or decoding.scores)
-    rows = len(probed(evidence, replace(decoding.boxes, count=1)))
-    classes = decoding.class_count
-    by_sigmoid_or_softmax = decoding.activation != "none"
     return (
         bool(scores.any()),
         reading.typical,
-        # RF-DETR, like DETR, has one logit more than it has names.
-        by_sigmoid_or_softmax
-        or not evidence.class_count
-        or classes in (evidence.class_count, None),
-        by_sigmoid_or_softmax or classes == COCO_CLASSES,
+        not evidence.class_count or decoding.class_count in (evidence.class_count, None),
+        decoding.class_count == COCO_CLASSES,
         decoding.labels is not None,
-        rows >= decoding.boxes.width,
+        len(scores) >= decoding.scores.width,
     )

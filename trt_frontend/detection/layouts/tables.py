@@ -17,6 +17,8 @@ COCO_CLASSES = 80
 _SCORE_SLACK = 0.02
 # A normalised box may reach past the image.
 _LARGEST_FRACTION = 2.5
+# Raw offsets are a few cells and raw sizes are logarithms, whereas decoded centres span the input.
+_LARGEST_RAW_VALUE = 16
 
 
 @dataclass(frozen=True)
@@ -81,8 +83,13 @@ def are_whole(values: NDArray[Any]) -> bool:
 
 
 def are_fractions(boxes: NDArray[Any]) -> bool:
-    """Blank rows are not: they could be in any unit."""
-    return bool(0 < np.abs(boxes).max(initial=0) <= _LARGEST_FRACTION)
+    """Zeros could be in any unit. Darknet's sizes are exponentials, so a few dwarf the image."""
+    sizes = np.abs(boxes[boxes != 0])
+    return bool(sizes.size and np.quantile(sizes, 0.9) <= _LARGEST_FRACTION)
+
+
+def are_raw(boxes: NDArray[Any]) -> bool:
+    return bool((np.abs(boxes) <= _LARGEST_RAW_VALUE).all())
 
 
 def scores_and_labels(evidence: Evidence, first: str, second: str) -> tuple[Columns, Columns]:

@@ -7,7 +7,7 @@ import numpy as np
 from trt_frontend.detection.decoding import Decoding, Preparation
 from trt_frontend.detection.evidence import Evidence
 from trt_frontend.detection.layouts.layout import Layout, MismatchError, Reading
-from trt_frontend.detection.layouts.tables import Table, on_grid, only_table, probed
+from trt_frontend.detection.layouts.tables import Table, are_raw, on_grid, only_table, probed
 
 _ANCHORS = 3
 
@@ -35,9 +35,9 @@ def read_table(evidence: Evidence, table: Table, trailing: int = 0) -> Reading:
         ):
             decoding = replace(decoding, scores=table.columns(4), objectness=None)
         return Reading(decoding, typical=True)
-    # YOLOv6 has no anchors, and fills the objectness with ones.
-    is_v6 = on_grid(evidence, table.rows) and (probed(evidence, table.columns(4)) == 1).all()
-    return Reading(decoding, typical=bool(is_v6))
+    # YOLOv6 has no anchors, and so the same shape as YOLOX.
+    is_v6 = on_grid(evidence, table.rows) and not are_raw(probed(evidence, decoding.boxes))
+    return Reading(decoding, typical=is_v6)
 
 
 def read(evidence: Evidence) -> Reading:

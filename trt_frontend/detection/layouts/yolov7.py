@@ -1,4 +1,4 @@
-"""YOLOv7 with ONNX suppression: image, corners, class and score, for the whole batch."""
+"""YOLOv6 and v7 with ONNX suppression: image, corners, class and score, for the whole batch."""
 
 from trt_frontend.detection.decoding import Decoding, Preparation
 from trt_frontend.detection.evidence import Evidence

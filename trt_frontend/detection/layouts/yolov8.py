@@ -1,37 +1,53 @@
 """YOLOv8, v9, 11, 12 and 13: a column of centre box and class scores for each candidate."""
 
-from trt_frontend.detection.decoding import Decoding, Preparation
+from trt_frontend.detection.decoding import Columns, Decoding, Preparation
 from trt_frontend.detection.evidence import Evidence
 from trt_frontend.detection.layouts.layout import Layout, MismatchError, Reading
 from trt_frontend.detection.layouts.metadata import declared_task, pose_class_count
-from trt_frontend.detection.layouts.tables import COCO_CLASSES, Table, on_grid, only_table, probed
+from trt_frontend.detection.layouts.tables import (
+    COCO_CLASSES,
+    Table,
+    are_scores,
+    on_grid,
+    only_table,
+    probed,
+)
+
+_QUIET_SCORE = 0.05
 
 
 def read_table(evidence: Evidence, stored: Table, trailing: int = 0) -> Reading:
     """Users often append a Transpose to the export, so both orientations are read."""
 
-    def signs(table: Table) -> tuple[bool, bool, bool]:
-        classes = table.width - 4 - trailing
-        gridded = on_grid(evidence, table.rows)
-        return classes == evidence.class_count, classes == COCO_CLASSES, gridded
+    def scores(table: Table) -> Columns:
+        return table.columns(4, table.width - 4 - trailing)
 
-    choices = [table for table in (stored.turned(), stored) if table.width > 4 + trailing]
+    def expected_sizes(table: Table) -> int:
+        known_classes = scores(table).count in (evidence.class_count, COCO_CLASSES)
+        return known_classes + on_grid(evidence, table.rows)
+
+    def likelihood(table: Table) -> tuple[int, ...]:
+        values = probed(evidence, scores(table))
+        return are_scores(values), bool(values.any()), expected_sizes(table), table.rows
+
+    choices = [table for table in (stored.turned(), stored) if scores(table).count > 0]
     if not choices:
         raise MismatchError(f"it needs at least {5 + trailing} values for each candidate")
-    table = max(choices, key=lambda table: (sum(signs(table)), table.rows >= table.width))
-    objection = None
-    if not table.transposed and (
-        not any(signs(table)) or (probed(evidence, table.columns(4)) == 1).all()
-    ):
-        objection = "its candidates are rows, as they are where the fifth value is an objectness"
+    table = max(choices, key=likelihood)
+    typical = on_grid(evidence, table.rows)
+    # Only class scores that an objectness multiplies are high all over an empty picture.
+    high = int((probed(evidence, scores(table)).max(axis=1) > _QUIET_SCORE).sum())
+    doubtful = not table.transposed and (
+        not expected_sizes(table) or (typical and 2 * high > table.rows)
+    )
     decoding = Decoding(
         boxes=table.columns(0, 4),
         box_format="centre",
-        scores=table.columns(4, table.width - 4 - trailing),
+        scores=scores(table),
         preparation=Preparation(),
         suppress=True,
     )
-    return Reading(decoding, objection, on_grid(evidence, table.rows))
+    return Reading(decoding, "its rows seem to hold an objectness" if doubtful else None, typical)
 
 
 def read(evidence: Evidence) -> Reading:

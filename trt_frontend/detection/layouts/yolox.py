@@ -2,17 +2,13 @@
 
 from dataclasses import replace
 
-import numpy as np
-
 from trt_frontend.detection.decoding import Preparation
 from trt_frontend.detection.evidence import Evidence
 from trt_frontend.detection.layouts import yolov5
 from trt_frontend.detection.layouts.layout import Layout, MismatchError, Reading
-from trt_frontend.detection.layouts.tables import STRIDES, cell_count, only_table, probed
+from trt_frontend.detection.layouts.tables import STRIDES, are_raw, cell_count, only_table, probed
 
 PREPARATION = Preparation(resize="letterbox_top_left", channel_order="bgr", scale=1)
-# Offsets are a few cells and sizes are logarithms, whereas decoded centres span the input.
-LARGEST_RAW_VALUE = 16
 
 
 def read(evidence: Evidence) -> Reading:
@@ -24,8 +20,8 @@ def read(evidence: Evidence) -> Reading:
     decoding = replace(
         yolov5.decoding_of(table), box_format="grid", strides=strides, preparation=PREPARATION
     )
-    decoded = (np.abs(probed(evidence, decoding.boxes)) > LARGEST_RAW_VALUE).any()
-    return Reading(decoding, "its boxes are in pixels" if decoded else None, typical=True)
+    raw = are_raw(probed(evidence, decoding.boxes))
+    return Reading(decoding, None if raw else "its boxes are in pixels", typical=True)
 
 
 LAYOUT = Layout("yolox", "BxNx(5+C), boxes not decoded", read)
