@@ -1,5 +1,6 @@
 """Uploads, other libraries' arrays and contexts, and giving memory back."""
 
+import os
 from concurrent.futures import ThreadPoolExecutor
 from types import SimpleNamespace
 
@@ -103,3 +104,17 @@ def test_close_gives_the_memory_back(live_gpu_bytes):
     assert live_gpu_bytes() > before + 10e6
     orb.close()
     assert live_gpu_bytes() <= before
+
+
+def test_any_part_of_any_number_of_results_stays_valid_even_in_a_forked_child(orb):
+    images = [noise(200, 150, seed=seed) for seed in range(10)]
+    kept = [orb.extract(image).descriptors[5:, ::2] for image in images]
+    cpu = OrbExtractor(device="cpu")
+    expected = [cpu.extract(image).descriptors[5:, ::2] for image in images]
+    if not (child := os.fork()):
+        os._exit(int(not all(map(np.array_equal, kept, expected))))
+    assert os.waitpid(child, 0)[1] == 0
+    del kept[0], expected[0]
+    assert_identical(orb.extract(images[3]), cpu.extract(images[3]))
+    orb.close()
+    assert all(map(np.array_equal, kept, expected))

@@ -4,7 +4,6 @@ Create and use them with the context current.
 """
 
 import ctypes
-from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -12,8 +11,6 @@ from numpy.typing import DTypeLike, NDArray
 
 from trt_frontend.backend.driver import call, release_with
 from trt_frontend.backend.streams import Stream
-
-_ALIGNMENT = 16
 
 
 class DeviceBuffer:
@@ -65,34 +62,3 @@ class StagedBuffer(DeviceBuffer):
 
     def upload(self, stream: Stream) -> None:
         call("cuMemcpyHtoDAsync", self.address, self._pinned, self.nbytes, stream.handle)
-
-    def download(self, stream: Stream) -> None:
-        call("cuMemcpyDtoHAsync", self._pinned, self.address, self.nbytes, stream.handle)
-
-
-Columns = Mapping[str, tuple[DTypeLike, tuple[int, ...]]]
-"""The dtype and per-row shape of each column of a result."""
-
-
-class ResultTable(StagedBuffer):
-    """A row count and columns of fixed capacity in one buffer, so that one copy brings them all."""
-
-    def __init__(self, capacity: int, columns: Columns) -> None:
-        offsets, end = {}, _ALIGNMENT
-        for name, (dtype, shape) in columns.items():
-            offsets[name] = end
-            nbytes = capacity * int(np.prod(shape)) * np.dtype(dtype).itemsize
-            end += -(-nbytes // _ALIGNMENT) * _ALIGNMENT
-        super().__init__(end)
-        self._count = self.host[:4].view(np.int32)
-        self._columns: dict[str, NDArray[Any]] = {
-            name: np.ndarray((capacity, *shape), dtype, self.host, offsets[name])
-            for name, (dtype, shape) in columns.items()
-        }
-        self.pointers = np.array([self.at(0), *map(self.at, offsets.values())])
-        """A kernel's `struct { int* count; T* column; ... }` argument."""
-
-    def rows(self) -> dict[str, NDArray[Any]]:
-        """Copy out the filled rows, after a download has finished."""
-        count = int(self._count[0])
-        return {name: column[:count].copy() for name, column in self._columns.items()}

@@ -6,7 +6,8 @@ from typing import Generic, Protocol
 
 from trt_frontend.backend.driver import gpu
 from trt_frontend.backend.frames import IMAGE_VIEW, NO_IMAGE, Frame, Uploads
-from trt_frontend.backend.memory import Columns, DeviceBuffer, ResultTable, StagedBuffer
+from trt_frontend.backend.memory import DeviceBuffer, StagedBuffer
+from trt_frontend.backend.result_table import POINTERS, Columns, ResultTable
 from trt_frontend.backend.streams import Graph, Stream
 from trt_frontend.features.extractor import P, Rows
 from trt_frontend.imaging.grey import clahe_bin_limit
@@ -16,7 +17,8 @@ SELECT_THREADS = 1024
 CACHED_SIZES = 4
 
 # `FrameInputs` in selection.cuh. A graph freezes its arguments, so all that varies is in here.
-_INPUTS = struct.Struct(f"{IMAGE_VIEW.size}s{IMAGE_VIEW.size}si44s")
+_INPUTS = struct.Struct(f"{IMAGE_VIEW.size}s{IMAGE_VIEW.size}s{POINTERS.size}si44s")
+_BIN_LIMIT_OFFSET = 2 * IMAGE_VIEW.size + POINTERS.size
 
 
 class Plan(Protocol):
@@ -35,7 +37,7 @@ class GpuPipeline(ABC, Generic[P]):
         self.stream = Stream()
         self.inputs = StagedBuffer(_INPUTS.size)
         self.results = ResultTable(parameters.max_keypoints, columns)
-        bin_limit = self.inputs.at(2 * IMAGE_VIEW.size) if parameters.clahe else None
+        bin_limit = self.inputs.at(_BIN_LIMIT_OFFSET) if parameters.clahe else None
         self._grey = GreyStage(self.stream, self.inputs.at(0), bin_limit)
         self._uploads = Uploads.shared()
         self._graphs: dict[tuple[int, int], tuple[Graph, Plan]] = {}
@@ -56,6 +58,7 @@ class GpuPipeline(ABC, Generic[P]):
                 0,
                 image.view_on(self.stream, self._uploads),
                 mask.view_on(self.stream, self._uploads) if mask else NO_IMAGE,
+                self.results.begin(),
                 clahe_bin_limit(parameters.clahe_clip_limit, image.width, image.height),
                 self.pack_settings(parameters),
             )
@@ -79,6 +82,5 @@ class GpuPipeline(ABC, Generic[P]):
             self.inputs.upload(self.stream)
             self._grey.enqueue(plan.grey, width, height)
             plan.enqueue()
-            self.results.download(self.stream)
 
         return Graph(self.stream, enqueue), plan

@@ -9,9 +9,13 @@ constexpr int SELECT_THREADS = 1024;
 constexpr u32 ALL_LANES = 0xffffffff;
 
 // What changes from frame to frame; see _INPUTS in gpu_pipeline.py.
-template <class Settings>
+template <class Results, class Settings>
 struct FrameInputs {
   ImageView image, mask;
+  union {
+    Results results;  // in host memory
+    void* padded[8];
+  };
   int clahe_bin_limit;
   Settings settings;
 };

@@ -8,7 +8,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
 from trt_frontend.backend.frames import Frame
-from trt_frontend.backend.memory import Columns
+from trt_frontend.backend.result_table import Columns
 from trt_frontend.features.extractor import Rows, prepare_on_cpu
 from trt_frontend.features.orb.arithmetic import angle_degrees, blur, cosine_and_sine, resize
 from trt_frontend.features.orb.parameters import OrbParameters

@@ -46,7 +46,7 @@ class CudaOrb(GpuPipeline[OrbParameters]):
 class _Plan:
     def __init__(self, orb: CudaOrb, levels: list[Level], image_pixels: int) -> None:
         self._stream, self._launch, self._levels = orb.stream, orb.kernels.launch, levels
-        self._inputs, self._results, self._pattern = orb.inputs, orb.results, orb.pattern
+        self._inputs, self._pattern = orb.inputs, orb.pattern
         table, totals = _describe_levels(levels)
         self._tiles = totals["tiles"]
         self.grey = DeviceBuffer(max(totals["pixels"], image_pixels))  # level 0 comes first
@@ -64,7 +64,6 @@ class _Plan:
 
     def enqueue(self) -> None:
         if not self._levels:
-            self._results.clear(self._stream)
             return
         launch, pyramid, table, tally = self._launch, self.grey, self._table, self._tally
         tally.clear(self._stream)
@@ -81,10 +80,8 @@ class _Plan:
         launch("find_corners", (self._tiles,), (_THREADS,), *arguments)
         launch("select_corners", (count,), (SELECT_THREADS,), table, tally, candidates, chosen)
         grid = max(level.quota for level in self._levels) + SLACK, count
-        results = self._results.pointers
-        launch(
-            "describe", grid, (_THREADS,), table, pyramid, tally, chosen, *self._pattern, results
-        )
+        buffers = self._inputs, table, pyramid, tally, chosen
+        launch("describe", grid, (_THREADS,), *buffers, *self._pattern)
 
 
 def _describe_levels(levels: list[Level]) -> tuple[bytes, Counter[str]]:

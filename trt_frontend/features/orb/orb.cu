@@ -6,7 +6,6 @@ constexpr int BORDER = 19, TILE = 32, THREADS = 256;
 struct Settings {
   int fast_threshold, lowest_threshold;
 };
-typedef FrameInputs<Settings> Inputs;
 
 // See _describe_levels in cuda.py. Fields named first_* index buffers that all levels share.
 struct Level {
@@ -35,6 +34,7 @@ struct Results {
   int* octaves;
   u32* descriptors;
 };
+typedef FrameInputs<Results, Settings> Inputs;
 
 // A corner's strength is its score above its scrambled position, and is never 0. Its key puts its
 // tier (see _rank in cpu.py) above that, in the top bits, where selection looks first.
@@ -206,13 +206,15 @@ __device__ inline int blur_line(const T* centre, int step) {
 // patch is blurred; its reads are reflected into the level. Pattern points lie within 18.4 px, so
 // they round to at most REACH. The row is below the sum of the quotas, which `results` holds.
 extern "C" __global__ void __launch_bounds__(THREADS)
-    describe(const Level* levels, const u8* pyramid, const Tally* tally, const u64* chosen,
-             const char4* pairs, const char2* moment_weights, Results results) {
+    describe(const Inputs* inputs, const Level* levels, const u8* pyramid, const Tally* tally,
+             const u64* chosen, const char4* pairs, const char2* moment_weights) {
   constexpr int REACH = 18, BLURRED = 2 * REACH + 1, RADIUS = REACH + 3, SIDE = 2 * RADIUS + 1;
   __shared__ u8 patch[SIDE][SIDE];
   __shared__ unsigned short blurred_rows[SIDE][BLURRED];
   __shared__ float2 rotation;
+  __shared__ u32 descriptor[8];
 
+  const Results& results = inputs->results;
   const int thread = threadIdx.x, octave = blockIdx.y;
   const Level level = levels[octave];
   int row = 0;
@@ -265,5 +267,7 @@ extern "C" __global__ void __launch_bounds__(THREADS)
   };
   const char4 pair = pairs[thread];
   const u32 bits = __ballot_sync(ALL_LANES, sample(pair.x, pair.y) < sample(pair.z, pair.w));
-  if (thread % 32 == 0) results.descriptors[row * 8 + thread / 32] = bits;
+  if (thread % 32 == 0) descriptor[thread / 32] = bits;
+  __syncthreads();  // so that it crosses the bus as one write
+  if (thread < 8) results.descriptors[row * 8 + thread] = descriptor[thread];
 }

@@ -87,7 +87,7 @@ class CudaSuperPoint(GpuPipeline[SuperPointParameters]):
 class _Plan:
     def __init__(self, owner: CudaSuperPoint, width: int, height: int) -> None:
         self._stream, self._launch = owner.stream, owner.kernels.launch
-        self._inputs, self._results = owner.inputs, owner.results
+        self._inputs = owner.inputs
         self._wanted, self._projection = owner.max_keypoints, (owner.pca, owner.dimensions)
         content, size = owner.input.fit(width, height)
         self._network, self._scores, self._dense = owner.bind(size, owner.stream)
@@ -135,11 +135,8 @@ class _Plan:
         for index in range(SUPPRESSION_ROUNDS):
             state = self._zeroed.at(_TALLY_BYTES), index + 1, tally, self._candidates
             launch("suppress", self._heat_grid, PIXEL_BLOCK, *frame, *state)
-        results = self._results.pointers
         selection = tally, self._candidates, self._wanted, self._chosen
-        launch("select_keypoints", (1,), (SELECT_THREADS,), *selection, results)
+        launch("select_keypoints", (1,), (SELECT_THREADS,), self._inputs, *selection)
         chosen = tally, self._chosen, self._wanted
         sampling = *dense, self._cells_per_pixel, *self._projection
-        launch(
-            "describe", (self._wanted + SLACK,), (_THREADS,), *frame, *chosen, *sampling, results
-        )
+        launch("describe", (self._wanted + SLACK,), (_THREADS,), *frame, *chosen, *sampling)

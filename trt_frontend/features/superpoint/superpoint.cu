@@ -9,7 +9,6 @@ struct Settings {
   float threshold;
   int radius, border, subpixel;
 };
-typedef FrameInputs<Settings> Inputs;
 
 // The image, and its `content` size inside the network's input. The heat map has the same origin.
 struct Geometry {
@@ -30,6 +29,7 @@ struct Results {
   float* scores;
   OUTPUT* descriptors;
 };
+typedef FrameInputs<Results, Settings> Inputs;
 
 // One thread writes one pixel of the network's input: the mean of the image area that it covers,
 // which is one pixel unless the image shrinks. The area is clamped to the image.
@@ -178,12 +178,12 @@ extern "C" __global__ void suppress(const Inputs* inputs, Geometry geometry, con
 
 // One block writes at most `wanted` + SLACK keys to `chosen`, and the final count to `results`.
 extern "C" __global__ void __launch_bounds__(SELECT_THREADS)
-    select_keypoints(Tally* tally, const u64* candidates, int wanted, u64* chosen,
-                     Results results) {
+    select_keypoints(const Inputs* inputs, Tally* tally, const u64* candidates, int wanted,
+                     u64* chosen) {
   const int written = gather_largest(candidates, tally->candidates, wanted, chosen);
   if (threadIdx.x == 0) {
     tally->chosen = written;
-    *results.count = min(written, wanted);
+    *inputs->results.count = min(written, wanted);
   }
 }
 
@@ -198,10 +198,11 @@ __device__ inline float inverse_length(float squares) {
 extern "C" __global__ void __launch_bounds__(THREADS)
     describe(const Inputs* inputs, Geometry geometry, const float* heat, const Tally* tally,
              const u64* chosen, int wanted, const DENSE* dense, MapLayout layout,
-             float2 cells_per_pixel, const float* pca, int dimensions, Results results) {
+             float2 cells_per_pixel, const float* pca, int dimensions) {
   __shared__ float blended[CHANNELS];
   constexpr int SHARE = (CHANNELS + THREADS - 1) / THREADS;
   if (blockIdx.x >= tally->chosen) return;
+  const Results& results = inputs->results;
   const u64 key = chosen[blockIdx.x];
   const int thread = threadIdx.x, row = count_larger<THREADS>(chosen, tally->chosen, key);
   if (row >= wanted) return;
