@@ -153,6 +153,12 @@ def test_classes_padded_with_minus_one_are_not_scores():
     assert (decoding.scores.tensor, decoding.labels.tensor) == ("out1", "out0")
 
 
+def test_large_raw_yolox_values_are_known_by_their_signs():
+    table = sparse(8400, 85)
+    table[..., :4] = np.random.default_rng(0).normal(scale=50, size=(8400, 4))
+    assert recognise(evidence_of(table))[0] == "yolox"
+
+
 def test_yolox_may_have_a_fourth_head():
     assert recognise(evidence_of(sparse(8500, 85)))[1].strides == (8, 16, 32, 64)
 

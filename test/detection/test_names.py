@@ -21,6 +21,7 @@ def read(tmp_path):
     [
         ("coco.names", "person\ntraffic light\ncafé"),
         ("windows.txt", "\ufeffperson \r\ntraffic light\r\ncafé\r\n\r\n"),
+        ("pasted.txt", "person\ntraffic\xa0light\ncafé"),
         ("commented.txt", "# Classes\n\nperson\ntraffic light\ncafé\n"),
         ("numbered.txt", "0: person\n1: traffic light\n2: café\n"),
         ("numbered.txt", "0 person\n2 café\n1 traffic light\n"),

@@ -101,4 +101,4 @@ def _by_id(names: Any) -> dict[int, str]:
             raise ValueError(f"{class_id!r} is not a class number")
         if not isinstance(name, str | int) or not str(name).strip():
             raise ValueError(f"class {class_id} has no name")
-    return dict(sorted((int(class_id), str(name).strip()) for class_id, name in names.items()))
+    return {int(key): " ".join(str(names[key]).split()) for key in sorted(names, key=int)}

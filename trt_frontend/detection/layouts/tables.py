@@ -46,7 +46,8 @@ def outputs_of_rank(evidence: Evidence, rank: int) -> list[str]:
 
 
 def tables(evidence: Evidence) -> list[Table]:
-    return [Table(name, *evidence.outputs[name].shape[1:]) for name in outputs_of_rank(evidence, 3)]
+    shapes = {name: evidence.outputs[name].shape for name in outputs_of_rank(evidence, 3)}
+    return [Table(name, rows, width) for name, (_, rows, width) in shapes.items()]
 
 
 def only_table(evidence: Evidence, *, prototypes: bool = False) -> Table:
@@ -83,13 +84,18 @@ def are_whole(values: NDArray[Any]) -> bool:
 
 
 def are_fractions(boxes: NDArray[Any]) -> bool:
-    """Zeros could be in any unit. Darknet's sizes are exponentials, so a few dwarf the image."""
-    sizes = np.abs(boxes[boxes != 0])
-    return bool(sizes.size and np.quantile(sizes, 0.9) <= _LARGEST_FRACTION)
+    return 0 < _reach(boxes) <= _LARGEST_FRACTION
 
 
 def are_raw(boxes: NDArray[Any]) -> bool:
-    return bool((np.abs(boxes) <= _LARGEST_RAW_VALUE).all())
+    """Small, or else often negative, which centres and sizes in pixels are not."""
+    return _reach(boxes) <= _LARGEST_RAW_VALUE or bool((boxes < 0).mean() > 0.1)
+
+
+def _reach(boxes: NDArray[Any]) -> float:
+    """Zeros could be in any unit, and the boxes of empty cells may hold a few wild values."""
+    values = np.abs(boxes[boxes != 0])
+    return float(np.quantile(values, 0.9)) if values.size else 0
 
 
 def scores_and_labels(evidence: Evidence, first: str, second: str) -> tuple[Columns, Columns]:

@@ -10,7 +10,7 @@ def read(evidence: Evidence) -> Reading:
     if [output.shape[1:] for output in evidence.outputs.values()] != [(7,)]:
         raise MismatchError("it needs a single output of 2 axes and 7 columns")
     [(name, output)] = evidence.outputs.items()
-    table = Table(name, *output.shape)
+    table = Table(name, len(output), 7)
     return Reading(
         Decoding(
             image_index=table.columns(0),
