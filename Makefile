@@ -14,7 +14,8 @@ RUN = "$(VENV_PYTHON)" -m
 SET_UP = "$(PYTHON)" scripts/install.py "$(VENV)" $(foreach each,$(WITH),--with '$(each)')
 # A sourced ROS brings these two plugins, which recent pytest refuses to load.
 PYTEST = $(RUN) pytest -p no:launch_testing -p no:launch_ros
-KERNEL_TESTS = test/features/orb/test_twins.py test/features/superpoint/test_superpoint.py
+KERNEL_TESTS = test/features/orb/test_twins.py test/features/superpoint/test_superpoint.py \
+    test/detection/test_twins.py
 
 .PHONY: install demo test lint sanitize bench python runtime tools
 .SILENT:

@@ -13,6 +13,7 @@ import venv
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[1]
+INTERFACES = ROOT / "interfaces/vision_msgs"
 TEGRA_RELEASE = Path("/etc/nv_tegra_release")
 WITH_TENSORRT = {"cuda": "gpu", "cuda-cu12": "gpu-cu12"}
 LIBRARY_ALONE = "`pip install .` gives the library without the nodes"
@@ -108,6 +109,9 @@ class Environment:
         wanted = ["--editable", f".[{','.join(sorted(extras))}]" if extras else ".", *others]
         if self.sourced_ros:
             wanted += self._system_versions()
+        return self.pip_install(*wanted)
+
+    def pip_install(self, *wanted: str) -> bool:
         with self.log.open("w") as log:
             command = [self.python.absolute(), "-m", "pip", "install", *wanted]
             return not subprocess.run(command, cwd=ROOT, stdout=log, stderr=log).returncode
@@ -190,15 +194,34 @@ def install_tensorrt(environment: Environment, extra: str, retry: bool) -> None:
         environment.note(tensorrt="failed")
     print(
         f"TensorRT could not be installed (see {environment.log}; `make install` tries again): "
-        "ORB needs only CUDA, and SuperPoint will use the CPU"
+        "ORB needs only CUDA, and networks will use the CPU"
+    )
+
+
+def install_vision_msgs(environment: Environment, retry: bool) -> None:
+    """The ROS wheels lack these types, so they are compiled here. Only the detector needs them."""
+    files = sorted(path for path in INTERFACES.rglob("*") if path.is_file())
+    source = hashlib.sha256(b"".join(path.read_bytes() for path in files)).hexdigest()
+    state = environment.record.get("vision_msgs")
+    if state == source:
+        return
+    if retry or state != "failed":
+        print("Compiling vision_msgs, which takes a minute or two")
+        if environment.pip_install("--no-deps", "--force-reinstall", str(INTERFACES)):
+            environment.note(vision_msgs=source)
+            return
+        environment.note(vision_msgs="failed")
+    print(
+        f"vision_msgs could not be compiled (see {environment.log}), so the detector node will not "
+        "start: `sudo apt install g++ python3-dev`, then `make install`"
     )
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
-    parser.add_argument("--tools", action="store_true", help="Add what tests and linters need.")
-    parser.add_argument("--retry", action="store_true", help="Try TensorRT again if it failed.")
+    parser.add_argument("--tools", action="store_true", help="Add what the demo does not need.")
+    parser.add_argument("--retry", action="store_true", help="Try again what failed before.")
     parser.add_argument("--with", dest="others", action="append", default=[], metavar="REQUIREMENT")
     arguments = parser.parse_args()
     sys.stdout.reconfigure(line_buffering=True)
@@ -210,6 +233,8 @@ def main() -> None:
         install_package(environment, extras, arguments.others)
         if cuda in WITH_TENSORRT and not TEGRA_RELEASE.exists():
             install_tensorrt(environment, WITH_TENSORRT[cuda], arguments.retry)
+        if arguments.tools and not sourced_ros:
+            install_vision_msgs(environment, arguments.retry)
     except (SetupError, OSError) as error:
         sys.exit(f"Cannot set up: {error}")
     except KeyboardInterrupt:

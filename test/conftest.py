@@ -6,6 +6,7 @@ from pathlib import Path
 import cv2
 import pytest
 from support.dot_model import write_dot_model
+from support.patch_model import write_patch_model
 
 from trt_frontend.backend.builder import target_gpu
 from trt_frontend.backend.devices import require_gpu
@@ -102,3 +103,8 @@ def can_build():
         target_gpu()
     except DeviceError as error:
         pytest.skip(f"no engine can be built: {error}")
+
+
+@pytest.fixture(scope="session")
+def patch_model(tmp_path_factory):
+    return write_patch_model(tmp_path_factory.mktemp("models") / "patches.onnx", batch="any")

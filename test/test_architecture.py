@@ -44,3 +44,9 @@ def test_importing_the_package_and_its_commands_loads_nothing_heavy():
     heavy = GPU_LIBRARIES | ROS_LIBRARIES | {"onnx", "rosbags", "huggingface_hub", "safetensors"}
     assert not heavy & set(loaded) - {"cuda"}  # cuda-bindings registers that name at start-up
     assert "cuda.bindings" not in loaded
+
+
+def test_annotations_that_numpy_1_21_cannot_evaluate_are_postponed():
+    for source in SOURCES:
+        text = (PACKAGE / source).read_text()
+        assert "np.dtype[" not in text or "from __future__ import annotations" in text, source

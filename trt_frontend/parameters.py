@@ -34,7 +34,7 @@ class Setting:
 
     @property
     def is_size(self) -> bool:
-        return isinstance(self.default, tuple) and bool(self.default)
+        return isinstance(self.default, tuple) and any(type(item) is int for item in self.default)
 
     def accepts(self) -> str:
         """Say in words which values are valid."""
@@ -53,7 +53,10 @@ class Setting:
                 return self._scalar(type(self.default), value)
             if isinstance(value, str | bytes) or not isinstance(value, Iterable):
                 raise ValueError
-            items = tuple(self._scalar(int if self.is_size else str, item) for item in value)
+            if self.is_size:
+                items = tuple(self._scalar(int, item) for item in value)
+            else:  # class numbers stand beside class names
+                items = tuple(self._scalar(str, _as_text(item)) for item in value)
             if self.is_size and len(items) != len(self.default):
                 raise ValueError
             # ROS parameter files cannot hold an empty list, so [""] stands for one.
@@ -76,6 +79,10 @@ class Setting:
         if not valid:
             raise ValueError
         return kind(value)
+
+
+def _as_text(item: object) -> object:
+    return str(item) if isinstance(item, numbers.Integral) else item
 
 
 def setting(
@@ -111,6 +118,13 @@ class Parameters:
             if name not in known:
                 raise ParameterError(describe_unknown(name, known))
         return cls(**values)
+
+    def with_live_changes(self: P, changes: Mapping[str, object]) -> P:
+        updated = self.create(self.as_dict() | dict(changes))
+        for name, declared in self.settings().items():
+            if not declared.live and getattr(updated, name) != getattr(self, name):
+                raise ParameterError(f"{name} cannot change while running")
+        return updated
 
     def as_dict(self) -> dict[str, Any]:
         return dataclasses.asdict(self)

@@ -1,6 +1,7 @@
-"""What the extractors return."""
+"""What the extractors and the detector return."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -37,3 +38,46 @@ class Features:
         if self.descriptors.dtype == np.int8:
             values /= INT8_DESCRIPTOR_SCALE
         return values
+
+
+@dataclass(frozen=True, eq=False)
+class Detections:
+    """The objects in one image, best first. The caller owns the arrays.
+
+    `boxes` are x1, y1, x2, y2 in the input image's pixels, from (0, 0) at its top-left corner to
+    `image_size` (width, height). `names` has each row's class name. Models with oriented boxes also
+    give `oriented`: centre x, y, width, height and the angle in radians, clockwise on screen.
+    """
+
+    boxes: NDArray[np.float32]
+    scores: NDArray[np.float32]
+    class_ids: NDArray[np.int32]
+    names: tuple[str, ...]
+    image_size: tuple[int, int]
+    oriented: NDArray[np.float32] | None = None
+    coarse_instances: NDArray[np.uint16] | None = field(default=None, repr=False)
+    """`instances` at the network's resolution."""
+
+    def __len__(self) -> int:
+        return len(self.boxes)
+
+    @cached_property
+    def instances(self) -> NDArray[np.uint16] | None:
+        """For models with masks, an image of row numbers from 1, and 0 for the background.
+
+        Where masks overlap, the pixel goes to the higher score.
+        """
+        if (coarse := self.coarse_instances) is None:
+            return None
+        columns, rows = (
+            ((np.arange(size) + 0.5) * small / size).astype(np.intp)
+            for size, small in zip(self.image_size, coarse.shape[::-1], strict=True)
+        )
+        return np.asarray(coarse.take(rows, axis=0).take(columns, axis=1))
+
+    @property
+    def masks(self) -> NDArray[np.bool_] | None:
+        """`instances` as N x height x width."""
+        if self.instances is None:
+            return None
+        return np.asarray(self.instances == np.arange(1, len(self) + 1)[:, None, None])

@@ -5,7 +5,9 @@ import hashlib
 import logging
 import os
 import uuid
+from collections.abc import Iterator
 from pathlib import Path
+from typing import BinaryIO
 
 from trt_frontend.errors import OutputError
 
@@ -22,12 +24,18 @@ def cache_folder(name: str) -> Path:
 
 
 def write_atomically(path: Path, content: bytes) -> None:
+    with open_atomically(path) as file:
+        file.write(content)
+
+
+@contextlib.contextmanager
+def open_atomically(path: Path) -> Iterator[BinaryIO]:
     """Replace `path` so that readers, and a crash, see either the old file or the new one."""
     partial = path.parent / f".{path.name}.{uuid.uuid4().hex}.partial"
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         with partial.open("xb") as file:
-            file.write(content)
+            yield file
             file.flush()
             os.fsync(file.fileno())
         partial.replace(path)

@@ -3,7 +3,7 @@ import onnx
 import pytest
 
 from trt_frontend.backend.model import join_header, read_model
-from trt_frontend.backend.verification import compare
+from trt_frontend.backend.verification import judge, tensor_errors
 from trt_frontend.errors import EngineError, ModelError
 
 
@@ -35,6 +35,10 @@ def test_other_files_are_refused_by_name(tmp_path, name, content, message):
     (tmp_path / name).write_bytes(content)
     with pytest.raises(ModelError, match=f"{name}.*{message}"):
         read_model(tmp_path / name)
+
+
+def compare(found, expected, precision, name):
+    return judge(tensor_errors(found, expected), precision, name)
 
 
 def test_each_precision_has_its_own_tolerance():

@@ -3,6 +3,11 @@
 import cv2
 import numpy as np
 
+from trt_frontend import mask_out
+from trt_frontend.detection.calibration import best_overlaps, box_overlaps
+from trt_frontend.features.superpoint.calibration import shared_cosines
+from trt_frontend.recordings import open_recording
+
 FIELDS = ("keypoints", "scores", "descriptors", "angles", "sizes", "octaves")
 
 
@@ -19,12 +24,8 @@ def assert_identical(found, expected):
 
 def agreement(found, expected, within_px):
     """The share of expected key points that were found, and their descriptors' lowest cosine."""
-    distances = np.linalg.norm(expected.keypoints[:, None] - found.keypoints[None], axis=2)
-    close = distances.min(axis=1) <= within_px
-    a = expected.float_descriptors()[close]
-    b = found.float_descriptors()[distances.argmin(axis=1)[close]]
-    cosines = (a * b).sum(1) / np.linalg.norm(a, axis=1) / np.linalg.norm(b, axis=1)
-    return close.mean(), cosines.min()
+    cosines = shared_cosines(found, expected, within_px)
+    return len(cosines) / len(expected), cosines.min()
 
 
 def covered_cells(keypoints, shape, columns=16, rows=10):
@@ -53,3 +54,48 @@ def oxford_matches(extractor, folder):
 
 def noise(width, height, channels=(), seed=0):
     return np.random.default_rng(seed).integers(0, 256, (height, width, *channels), np.uint8)
+
+
+def coco_photos(data):
+    """Yield each photo with the boxes of its people."""
+    for path in sorted((data / "coco-val32/images/val2017").iterdir()):
+        image = cv2.imread(str(path))
+        labels = np.loadtxt(data / f"coco-val32/labels/val2017/{path.stem}.txt", ndmin=2)
+        people = labels[labels[:, 0] == 0, 1:] * (image.shape[1::-1] * 2)
+        yield (
+            image,
+            np.hstack([people[:, :2] - people[:, 2:] / 2, people[:, :2] + people[:, 2:] / 2]),
+        )
+
+
+def people_found(detector, data):
+    """Count the people that a box of their own covers at IoU 0.5."""
+    count = 0
+    for image, people in coco_photos(data):
+        found = detector.detect(image)
+        overlaps = box_overlaps(found.boxes[[name == "person" for name in found.names]], people)
+        for row in overlaps:
+            if row.max(initial=0) >= 0.5:
+                overlaps[:, row.argmax()] = 0
+                count += 1
+    return count
+
+
+def boxes_kept(found, expected, threshold):
+    """For each expected box well above the threshold, whether it was found at IoU 0.9."""
+    return best_overlaps(found, expected)[expected.scores > threshold + 0.05] >= 0.9
+
+
+def masking_effect(detector, extractor, data, every=1):
+    """On the PETS clip: the share of key points on people removed, and of all key points kept."""
+    truth = np.loadtxt(data / "pets09-walking/gt.txt", delimiter=",")
+    counts = np.zeros((2, 2))
+    for index, shot in enumerate(open_recording(data / "pets09-walking/vtest_100.avi")):
+        if index % every:
+            continue
+        image, boxes = shot.left.image, truth[truth[:, 0] == index + 1, 2:6]
+        for row, mask in zip(counts, (None, mask_out(detector.detect(image))), strict=True):
+            offsets = extractor.extract(image, mask).keypoints[:, None] - boxes[:, :2]
+            row += ((offsets >= 0) & (offsets <= boxes[:, 2:])).all(2).any(1).sum(), len(offsets)
+    on_people, in_all = counts[1] / counts[0]
+    return 1 - on_people, in_all

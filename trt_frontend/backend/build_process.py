@@ -12,19 +12,12 @@ from pathlib import Path
 from typing import Any
 
 from trt_frontend.backend import tensorrt_versions as versions
+from trt_frontend.backend.half import to_float, to_half
+from trt_frontend.backend.rewrites import rewrite_for_tensorrt
 from trt_frontend.backend.tensorrt_library import failure, load_plugins, logger
 from trt_frontend.errors import EngineError, FrontendError
 
 REQUEST, MODEL, TIMINGS, PLAN, ERROR = "request.json", "model.onnx", "timings", "plan", "error"
-
-
-def to_half(content: bytes) -> bytes:
-    """Put FP16 into the graph, the one route that every TensorRT has. Inputs and outputs stay."""
-    import onnx
-    from onnxruntime.transformers.float16 import convert_float_to_float16
-
-    proto = convert_float_to_float16(onnx.load_model_from_string(content), keep_io_types=True)
-    return bytes(proto.SerializeToString())
 
 
 def _parse(builder: Any, content: bytes) -> tuple[Any, Any]:
@@ -43,15 +36,23 @@ def build(folder: Path) -> None:
     request = json.loads((folder / REQUEST).read_text())
     trt = versions.module()
     load_plugins(request["plugin_libraries"])
-    half = request["precision"] == "fp16"
-    content = (folder / MODEL).read_bytes()
+    precision = request["precision"]
+    fixed = {name: tuple(low) for name, (low, _, high) in request["profile"].items() if low == high}
+    content = rewrite_for_tensorrt(
+        (folder / MODEL).read_bytes(), fixed, reads_opset_18=versions.reads_opset_18()
+    )
+    if precision != "int8":  # from float32, so that the same layers stay float32 in every model
+        content = to_float(content)
     builder = trt.Builder(logger())
-    network, _parser = _parse(builder, to_half(content) if half else content)
+    network, _parser = _parse(builder, to_half(content) if precision == "fp16" else content)
 
     config = builder.create_builder_config()
     config.set_memory_pool_limit(trt.MemoryPoolType.WORKSPACE, request["workspace_mb"] << 20)
     config.builder_optimization_level = request["optimization_level"]
-    versions.configure(config, half=half, has_gpu=request["has_gpu"])
+    half, int8 = precision != "fp32", precision == "int8"
+    versions.configure(config, half=half, int8=int8, has_gpu=request["has_gpu"])
+    if request["dla_core"] >= 0:
+        versions.use_dla(builder, config, request["dla_core"])
     profile = builder.create_optimization_profile()
     for name, shapes in request["profile"].items():
         profile.set_shape(name, *shapes)
@@ -65,7 +66,7 @@ def build(folder: Path) -> None:
 
     plan = builder.build_serialized_network(network, config)
     if plan is None:
-        raise failure("TensorRT failed", "If memory ran out, lower `max_image_size`.")
+        raise failure("TensorRT failed", "If memory ran out, ask for smaller inputs.")
     (folder / PLAN).write_bytes(bytes(plan))
     if versions.has_timing_cache():
         (folder / TIMINGS).write_bytes(bytes(config.get_timing_cache().serialize()))

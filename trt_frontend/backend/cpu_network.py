@@ -1,14 +1,21 @@
 """ONNX models on ONNX Runtime: the CPU twin of every engine."""
 
+import contextlib
 import os
 
 from trt_frontend.backend.model import Model
+from trt_frontend.backend.rewrites import rewrite_for_tensorrt
 from trt_frontend.backend.tensors import Tensors
-from trt_frontend.errors import ModelError
+from trt_frontend.errors import EngineError, ModelError
 
 
 class CpuNetwork:
     def __init__(self, model: Model) -> None:
+        if model.is_engine:
+            raise ModelError(
+                f"{model.name} is a TensorRT engine, which cannot run on the CPU: "
+                "pass the ONNX file or checkpoint that it was built from"
+            )
         import onnxruntime
 
         options = onnxruntime.SessionOptions()
@@ -18,9 +25,14 @@ class CpuNetwork:
         options.add_session_config_entry("session.intra_op.allow_spinning", "0")
         self.description = f"ONNX Runtime {onnxruntime.__version__} on the CPU"
         self._name = model.name
+        content = model.content
+        if b"DynamicQuantizeLinear" in content:
+            # As the engine does. Many releases of ONNX Runtime cannot run these layers either.
+            with contextlib.suppress(EngineError):
+                content = rewrite_for_tensorrt(content, reads_opset_18=True)
         try:
             self._session = onnxruntime.InferenceSession(
-                model.content, options, providers=["CPUExecutionProvider"]
+                content, options, providers=["CPUExecutionProvider"]
             )
         except Exception as error:  # its errors share no narrower base
             raise ModelError(f"ONNX Runtime cannot load {model.name}: {error}") from error

@@ -1,10 +1,13 @@
 """Load and run TensorRT plans. Use with the context current."""
 
+from __future__ import annotations
+
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from trt_frontend.backend import tensorrt_versions as versions
 from trt_frontend.backend.driver import gpu, release_with
@@ -19,21 +22,37 @@ _DTYPES = {
     "FLOAT": "f4", "HALF": "f2", "INT8": "i1", "UINT8": "u1", "INT32": "i4", "INT64": "i8",
     "BOOL": "?",
 }  # fmt: skip
+_FIRST_GUESS_BYTES = 1 << 16
 
 
-@dataclass(frozen=True)
+@dataclass
 class DeviceTensor:
+    """If its size depends on the data, each run changes `shape` and may change `buffer`."""
+
     buffer: DeviceBuffer
     dtype: np.dtype[Any]
     shape: Shape
+
+    def make_room(self, nbytes: int) -> int:
+        if nbytes > self.buffer.nbytes:
+            self.buffer = DeviceBuffer(2 * nbytes)
+        return self.buffer.address
+
+    def set_shape(self, dims: Any) -> None:
+        self.shape = tuple(dims)
+
+    def read(self, stream: Stream) -> NDArray[Any]:
+        return self.buffer.read(self.dtype, stream)[: int(np.prod(self.shape))].reshape(self.shape)
 
 
 class _Loaded:
     """A deserialised plan. TensorRT's objects must go in reverse order, inside our context."""
 
-    def __init__(self, plan: Model) -> None:
+    def __init__(self, plan: Model, dla_core: int) -> None:
         self.objects = [versions.module().Runtime(logger())]
         release_with(self, self.objects.clear)  # a list releases its last item first
+        if dla_core >= 0:
+            self.objects[0].DLA_core = dla_core
         self.objects.append(self.objects[0].deserialize_cuda_engine(plan.content))
         if self.engine is None:
             raise failure(
@@ -52,12 +71,12 @@ class _Loaded:
 class Engine:
     """A plan that loads. `verification` says how its answers were checked."""
 
-    def __init__(self, plan: Model) -> None:
-        self.plan = plan
-        self.verification = "unverified"
+    def __init__(self, plan: Model, dla_core: int = -1) -> None:
+        self.plan, self._dla_core = plan, dla_core
+        self.precision, self.verification = "ready", "unverified"
         self.inputs: list[InputSpec] = []
         self.dtypes: dict[str, np.dtype[Any]] = {}
-        self._unused = [_Loaded(plan)]
+        self._unused = [_Loaded(plan, dla_core)]
         engine, trt = self._unused[0].engine, versions.module()
         for name in map(engine.get_tensor_name, range(engine.num_io_tensors)):
             kind, layout = engine.get_tensor_dtype(name).name, engine.get_tensor_format(name).name
@@ -76,13 +95,17 @@ class Engine:
                 self.inputs.append(InputSpec(name, self.dtypes[name], shape, limits))
         self._scratch = DeviceBuffer(versions.scratch_bytes(engine))
 
-    def bind(self, shapes: Mapping[str, Shape], stream: Stream) -> "Binding":
+    @property
+    def summary(self) -> str:
+        return f"{self.precision} engine, {self.verification}"
+
+    def bind(self, shapes: Mapping[str, Shape], stream: Stream) -> Binding:
         """Prepare to run on inputs of these shapes. Bindings of one engine must not run at once.
 
         A captured graph depends on its execution context's shapes, and 8.6 allows a profile only
         one context. So each binding loads the plan again, and they share the scratch memory.
         """
-        loaded = self._unused.pop() if self._unused else _Loaded(self.plan)
+        loaded = self._unused.pop() if self._unused else _Loaded(self.plan, self._dla_core)
         return Binding(loaded, self._scratch, self.dtypes, shapes, stream, self.plan.name)
 
     def run(self, inputs: Tensors) -> Tensors:
@@ -92,10 +115,7 @@ class Engine:
         for name, tensor in binding.inputs.items():
             tensor.buffer.write(inputs[name].astype(tensor.dtype), stream)
         binding.enqueue()
-        return {
-            name: tensor.buffer.read(tensor.dtype, stream).reshape(tensor.shape)
-            for name, tensor in binding.outputs.items()
-        }
+        return {name: tensor.read(stream) for name, tensor in binding.outputs.items()}
 
 
 class Binding:
@@ -120,25 +140,31 @@ class Binding:
 
         self.inputs: dict[str, DeviceTensor] = {}
         self.outputs: dict[str, DeviceTensor] = {}
+        self._allocators: list[Any] = []
+        self._has_failed = False
         for tensor, dtype in dtypes.items():
             dims = context.get_tensor_shape(tensor)
             if dims.__len__() < 0:  # TensorRT's mark for "failed", on which len() raises
                 raise failure(f"{name} cannot run on {describe_shapes(shapes)}")
             shape = tuple(dims)
+            nbytes = _FIRST_GUESS_BYTES if -1 in shape else int(np.prod(shape)) * dtype.itemsize
+            held = DeviceTensor(DeviceBuffer(nbytes), dtype, shape)
+            held.buffer.clear(stream)
+            (self.inputs if tensor in shapes else self.outputs)[tensor] = held
             if -1 in shape:
-                raise EngineError(
-                    f"the size of the output {tensor!r} of {name} depends on the data. "
-                    "Export the network without its selection or suppression step."
-                )
-            buffer = DeviceBuffer(int(np.prod(shape)) * dtype.itemsize)
-            buffer.clear(stream)
-            if not context.set_tensor_address(tensor, buffer.address):
+                self._allocators.append(versions.output_allocator(held.make_room, held.set_shape))
+                accepted = context.set_output_allocator(tensor, self._allocators[-1])
+            else:
+                accepted = context.set_tensor_address(tensor, held.buffer.address)
+            if not accepted:
                 raise failure(f"{name} refuses a buffer for {tensor!r}")
-            side = self.inputs if tensor in shapes else self.outputs
-            side[tensor] = DeviceTensor(buffer, dtype, shape)
         self.enqueue()
         stream.synchronize()
 
     def enqueue(self) -> None:
-        if not self._loaded.objects[-1].execute_async_v3(int(self._stream.handle)):
+        run, stream = self._loaded.objects[-1].execute_async_v3, int(self._stream.handle)
+        # A failed graph capture leaves an error behind, which the next run reports and clears.
+        retry, self._has_failed = self._has_failed, False
+        if not (run(stream) or (retry and run(stream))):
+            self._has_failed = True
             raise failure(f"{self._name} failed to run")

@@ -33,6 +33,7 @@ class CacheEntry:
             "precision": parameters.precision,
             "workspace_mb": parameters.workspace_mb,
             "optimization_level": parameters.optimization_level,
+            "dla_core": parameters.dla_core,
             "plugin_libraries": [_fingerprint(name) for name in parameters.plugin_libraries],
             "input sizes": profile,
         }

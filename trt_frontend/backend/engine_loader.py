@@ -1,17 +1,18 @@
 """From a model to an engine that may be trusted: cache, build, load, verify."""
 
+import dataclasses
 import logging
-from collections.abc import Callable
 
 from trt_frontend.backend import tensorrt_versions as versions
 from trt_frontend.backend.builder import build_plan
+from trt_frontend.backend.calibrated import is_quantized
 from trt_frontend.backend.engine import Engine
 from trt_frontend.backend.engine_cache import CacheEntry
 from trt_frontend.backend.engine_parameters import EngineParameters
 from trt_frontend.backend.model import Model
 from trt_frontend.backend.tensorrt_library import load_plugins
-from trt_frontend.backend.tensors import Profile, Tensors
-from trt_frontend.backend.verification import UNVERIFIED, verify
+from trt_frontend.backend.tensors import Profile
+from trt_frontend.backend.verification import UNVERIFIED, Check, verify
 from trt_frontend.errors import EngineError
 
 _log = logging.getLogger(__name__)
@@ -20,39 +21,59 @@ _log = logging.getLogger(__name__)
 def load_ready_engine(plan: Model, parameters: EngineParameters) -> Engine:
     """Load the user's own engine file. Call with the context current."""
     load_plugins(parameters.plugin_libraries)
-    return _with_verdict(Engine(plan), f"{UNVERIFIED}: it has no ONNX model to compare with")
+    return _with_verdict(
+        Engine(plan, parameters.dla_core), f"{UNVERIFIED}: it has no ONNX model to compare with"
+    )
 
 
 def load_engine(
-    model: Model, profile: Profile, parameters: EngineParameters, sample: Callable[[], Tensors]
+    model: Model, profile: Profile, parameters: EngineParameters, check: Check | str
 ) -> Engine:
     """Load an ONNX model's engine, building it if need be. Call with the context current.
 
-    `sample` makes realistic inputs, on which a new engine is compared with ONNX Runtime.
+    A new engine must pass `check`; a string instead says why it cannot be checked.
     """
     load_plugins(parameters.plugin_libraries)
+    parameters = _following(model, parameters)
     entry = CacheEntry(model, profile, parameters)
     with entry.locked():
         plan = entry.read() or _build(entry, entry.why_missing(), model, profile, parameters)
         try:
-            engine = Engine(plan)
+            engine = Engine(plan, parameters.dla_core)
         except EngineError as error:
             if not plan.metadata:  # just built, so building again would not help
                 raise
             plan = _build(entry, f"the cached one fails ({error})", model, profile, parameters)
-            engine = Engine(plan)
+            engine = Engine(plan, parameters.dla_core)
         verdict = plan.metadata.get("verification")
         if verdict is None:
-            verdict = verify(engine, model, sample(), parameters.precision)
+            verdict = (
+                f"{UNVERIFIED}: {check}"
+                if isinstance(check, str)
+                else verify(engine, model, check, parameters.precision)
+            )
             entry.write(plan.content, verdict)
+    engine.precision = parameters.precision
     return _with_verdict(engine, verdict)
 
 
 def cached_plan(model: Model, profile: Profile, parameters: EngineParameters) -> Model:
     """Fill the cache without loading the engine. It is verified when it is first loaded."""
+    parameters = _following(model, parameters)
     entry = CacheEntry(model, profile, parameters)
     with entry.locked():
         return entry.read() or _build(entry, entry.why_missing(), model, profile, parameters)
+
+
+def build_without_gpu(
+    model: Model, profile: Profile, parameters: EngineParameters
+) -> tuple[Model, str]:
+    return cached_plan(model, profile, parameters), f"{UNVERIFIED}: there is no GPU here"
+
+
+def _following(model: Model, parameters: EngineParameters) -> EngineParameters:
+    """A graph with Q/DQ nodes has chosen INT8, whatever was asked for."""
+    return dataclasses.replace(parameters, precision="int8") if is_quantized(model) else parameters
 
 
 def _build(

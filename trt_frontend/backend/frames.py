@@ -6,11 +6,12 @@ import weakref
 from collections import deque
 from typing import Any
 
+import cv2
 import numpy as np
 from numpy.typing import NDArray
 
 from trt_frontend.backend.device_arrays import DeviceArray
-from trt_frontend.backend.driver import call
+from trt_frontend.backend.driver import bindings, call
 from trt_frontend.backend.memory import StagedBuffer
 from trt_frontend.backend.streams import Event, Stream
 from trt_frontend.errors import ImageError
@@ -22,12 +23,40 @@ IMAGE_VIEW = struct.Struct("Qqqqii")
 NO_IMAGE = bytes(IMAGE_VIEW.size)
 
 _SPARE_SLOTS = 8
+_LARGE_BYTES = 1 << 20
 
 
 class _Slot(StagedBuffer):
     def __init__(self, nbytes: int) -> None:
         super().__init__(nbytes)
         self.filled = Event()
+
+    def fill(self, image: NDArray[Any], stream: Stream) -> tuple[int, tuple[int, ...]]:
+        """Upload `image`. Return the address and the strides of its copy on the GPU."""
+        channels = image.shape[2] if image.ndim == 3 else 1
+        strides = image.shape[1] * channels, channels
+        is_large = image.nbytes >= _LARGE_BYTES and image.flags.c_contiguous
+        if is_large and _is_pinned(image):
+            call("cuMemcpyHtoDAsync", self.address, image.ctypes.data, self.nbytes, stream.handle)
+            return self.address, (*strides, 1)
+        staged = self.host.reshape(image.shape)
+        if is_large and channels == 3:
+            # One core copies far more slowly than the bus does. This is OpenCV's one parallel
+            # copy, and a negative channel stride undoes its swap.
+            cv2.cvtColor(image, cv2.COLOR_BGR2RGB, dst=staged)
+            self.upload(stream)
+            return self.address + 2, (*strides, -1)
+        np.copyto(staged, image)
+        self.upload(stream)
+        return self.address, (*strides, 1)
+
+
+def _is_pinned(image: NDArray[Any]) -> bool:
+    driver = bindings()
+    kind = driver.CUpointer_attribute.CU_POINTER_ATTRIBUTE_MEMORY_TYPE
+    # This form of the query answers 0 for ordinary memory, rather than fail.
+    (found,) = call("cuPointerGetAttributes", 1, [kind], image.ctypes.data)
+    return int(found) == int(driver.CUmemorytype.CU_MEMORYTYPE_HOST)
 
 
 class Uploads:
@@ -130,9 +159,7 @@ class Frame:
                 call("cuMemcpyAsync", slot.address, source.lowest, source.nbytes, stream.handle)
                 address, strides = slot.address + source.address - source.lowest, source.strides
             else:
-                np.copyto(slot.host.reshape(source.shape), source)
-                slot.upload(stream)
-                address, strides = slot.address, (self.width * self.channels, self.channels, 1)
+                address, strides = slot.fill(self.pixels, stream)
             slot.filled.record(stream.handle)
             self._view = IMAGE_VIEW.pack(address, *strides, self.channels, 0)
             self._held = weakref.ref(uploads), slot

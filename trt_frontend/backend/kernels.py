@@ -22,6 +22,12 @@ def pixel_grid(width: int, height: int) -> tuple[int, int]:
     return -(-width // PIXEL_BLOCK[0]), -(-height // PIXEL_BLOCK[1])
 
 
+def map_layout(channels: int, height: int, width: int, channels_last: bool) -> NDArray[np.int32]:
+    """Return tensor.cuh's `MapLayout`."""
+    strides = (1, width * channels, channels) if channels_last else (height * width, width, 1)
+    return np.array([channels, height, width, *strides], np.int32)
+
+
 class Kernels:
     def __init__(self, source: Path, stream: Stream, **defines: int | str) -> None:
         binary = compile_source(source, gpu().architecture, defines)

@@ -1,5 +1,7 @@
 """The tensors in a file that `torch.save` wrote, in its zip or its legacy format."""
 
+from __future__ import annotations
+
 import io
 import pickle
 import zipfile

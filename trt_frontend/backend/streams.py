@@ -1,9 +1,16 @@
 """Streams, events and graphs. Create and use them with the context current."""
 
+import functools
+import logging
 from collections.abc import Callable
 from typing import Any
 
 from trt_frontend.backend.driver import bindings, call, release_with
+from trt_frontend.errors import CudaError, EngineError
+
+Replay = Callable[[], None]
+
+_log = logging.getLogger(__name__)
 
 
 class Stream:
@@ -53,3 +60,15 @@ class Graph:
 
     def launch(self, stream: Stream) -> None:
         call("cuGraphLaunch", self._executable, stream.handle)
+
+
+def replay_of(stream: Stream, enqueue: Callable[[], None]) -> Replay:
+    """Return a graph's launch, or plain launches for work that cannot be captured.
+
+    An engine cannot be if it waits for the GPU midway, as ONNX's NonMaxSuppression makes it do.
+    """
+    try:
+        return functools.partial(Graph(stream, enqueue).launch, stream)
+    except (CudaError, EngineError) as error:
+        _log.info("running without a CUDA graph, which is a little slower: %s", error)
+    return enqueue

@@ -9,6 +9,9 @@ typedef float float32;
 __device__ inline float load(const float32* from) { return *from; }
 __device__ inline void store(float32* to, float value) { *to = value; }
 
+typedef unsigned char uint8;
+__device__ inline void store(uint8* to, float value) { *to = __float2int_rn(value); }
+
 __device__ inline float load(const float16* from) {
   float value;
   asm("cvt.f32.f16 %0, %1;" : "=f"(value) : "h"(from->bits));

@@ -8,7 +8,7 @@ from typing import Any
 
 from trt_frontend.backend.driver import INSTALL_CUDA, Gpu
 from trt_frontend.backend.memory import DeviceBuffer
-from trt_frontend.errors import DeviceError
+from trt_frontend.errors import DeviceError, EngineError
 
 _FLAVOURS = ("tensorrt", "tensorrt_rtx")
 
@@ -60,12 +60,14 @@ def create_network(builder: Any) -> Any:
     return builder.create_network(0 if _before(11) else 1 << int(flags.STRONGLY_TYPED))
 
 
-def configure(config: Any, *, half: bool, has_gpu: bool) -> None:
+def configure(config: Any, *, half: bool, int8: bool = False, has_gpu: bool) -> None:
     """Precision is always in the graph. Before 11, the builder must be allowed to follow it."""
     trt = module()
     config.clear_flag(trt.BuilderFlag.TF32)  # or fp32 would keep only 10 bits of mantissa
     if half and _before(11):
         config.set_flag(trt.BuilderFlag.FP16)
+    if int8 and _before(11):
+        config.set_flag(trt.BuilderFlag.INT8)
     if _before(10):
         # As 10 does by default. These libraries cost hundreds of megabytes, and may be absent.
         sources = trt.TacticSource.CUBLAS, trt.TacticSource.CUBLAS_LT, trt.TacticSource.CUDNN
@@ -73,6 +75,21 @@ def configure(config: Any, *, half: bool, has_gpu: bool) -> None:
     if is_rtx() and has_gpu:  # its default engine is portable, but leaves out Turing
         config.num_compute_capabilities = 1
         config.set_compute_capability(trt.ComputeCapability.CURRENT, 0)
+
+
+def use_dla(builder: Any, config: Any, core: int) -> None:
+    cores = builder.num_DLA_cores
+    if core >= cores:
+        raise EngineError(
+            f"dla_core is {core}, but {describe()} finds {cores} DLA cores here: use -1 for the GPU"
+        )
+    config.default_device_type = module().DeviceType.DLA
+    config.DLA_core = core
+    config.set_flag(module().BuilderFlag.GPU_FALLBACK)
+
+
+def reads_opset_18() -> bool:
+    return not _before(10)
 
 
 def has_timing_cache() -> bool:
@@ -138,3 +155,21 @@ def create_context(engine: Any, scratch: DeviceBuffer) -> Any:
     elif context is not None:
         context.set_device_memory(scratch.address, scratch.nbytes)
     return context
+
+
+def output_allocator(allocate: Callable[[int], int], on_shape: Callable[[Any], None]) -> Any:
+    """Serve an output whose size depends on the data. 10 renamed the call that asks for memory."""
+
+    class Allocator(module().IOutputAllocator):  # type: ignore[misc]
+        def __init__(self) -> None:
+            module().IOutputAllocator.__init__(self)
+
+        def reallocate_output(self, name: str, memory: int, size: int, *_: Any) -> int:
+            return allocate(size)
+
+        reallocate_output_async = reallocate_output
+
+        def notify_shape(self, name: str, shape: Any) -> None:
+            on_shape(shape)
+
+    return Allocator()

@@ -1,5 +1,7 @@
 """The inputs and outputs of networks, whichever runtime holds them."""
 
+from __future__ import annotations
+
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any

@@ -1,41 +1,70 @@
-"""Fetch SuperPoint's weights and build its engine ahead of time, so that nodes start at once."""
+"""Fetch a model and build its engine ahead of time, so that nodes start at once."""
 
 import argparse
 from pathlib import Path
 
-from trt_frontend.backend.engine_parameters import EngineParameters
+from trt_frontend.backend.calibrated import at_precision
 from trt_frontend.backend.model import join_header
-from trt_frontend.cli.options import add_parameters, given_parameters
-from trt_frontend.features.superpoint.engine import build_ahead
+from trt_frontend.cli import options
+from trt_frontend.cli.calibrate import calibrate
+from trt_frontend.cli.networks import DETECTOR, SUPERPOINT, identify
+from trt_frontend.detection.parameters import DetectorParameters
+from trt_frontend.errors import ParameterError
 from trt_frontend.features.superpoint.parameters import SuperPointParameters
-from trt_frontend.features.superpoint.source import load_model
 from trt_frontend.storage import write_atomically
-
-ENGINE_OPTIONS = (
-    "model",
-    "image_size",
-    "max_image_size",
-    "fixed_size",
-    *EngineParameters.settings(),
-)
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    add_parameters(parser, SuperPointParameters, ENGINE_OPTIONS)
+    shared = [name for name in SUPERPOINT.options if name in DETECTOR.options]
+    options.add_parameters(parser, SuperPointParameters, shared, with_defaults=False)
     parser.add_argument(
-        "-o", "--output", type=Path, help="Also write the engine to this file, for use as `model`."
+        "--kind",
+        choices=(SUPERPOINT.name, DETECTOR.name),
+        help="Default: a detector if the model takes colour, otherwise SuperPoint.",
     )
+    parser.add_argument(
+        "-o",
+        "--output",
+        type=Path,
+        help="Also write the engine to this file, for use as `model`. A name that ends in .onnx "
+        "gets the graph instead, calibrated if the precision is int8, and nothing is built.",
+    )
+    int8 = parser.add_argument_group("int8")
+    int8.add_argument("--calibrate", metavar="INPUT", help="A recording from the robot's camera.")
+    int8.add_argument("--topic", help="The image topic to read from a bag.")
+    int8.add_argument(
+        "--max-frames",
+        type=options.positive,
+        default=100,
+        metavar="N",
+        help="Frames to take, spread over the recording. Default: 100.",
+    )
+    for network, parameters in (SUPERPOINT, SuperPointParameters), (DETECTOR, DetectorParameters):
+        own = [name for name in network.options if name not in shared]
+        options.add_parameters(parser.add_argument_group(network.name), parameters, own)
 
 
 def run(arguments: argparse.Namespace) -> int:
-    parameters = SuperPointParameters.create(given_parameters(arguments, SuperPointParameters))
-    model = load_model(parameters.model, parameters.offline)
-    plan, verification = build_ahead(model, parameters)
-    print(
-        f"The engine for {model.name} is ready ({len(plan.content) / 1e6:.1f} MB), {verification}"
-    )
-    if arguments.output:
-        header = {name: model.metadata[name] for name in ("weights_id", "descriptor_sampling")}
-        write_atomically(arguments.output, join_header(header, plan.content))
-        print(f"Wrote {arguments.output}")
+    if arguments.calibrate and getattr(arguments, "precision", None) != "int8":
+        raise ParameterError("--calibrate needs --precision int8")
+    given = options.given_parameters(arguments, SuperPointParameters)
+    given |= options.given_parameters(arguments, DetectorParameters)
+    network, model, parameters = identify(arguments.kind, given)
+    output: Path | None = arguments.output
+    wants_graph = output is not None and output.suffix.lower() == ".onnx"
+    if wants_graph and model.is_engine:
+        raise ParameterError(f"{model.name} is an engine, which cannot be turned back into ONNX")
+    if arguments.calibrate:
+        print(calibrate(network, model, parameters, arguments, on_cpu=wants_graph))
+    model = at_precision(model, parameters.precision)
+    content = model.content
+    if not wants_graph:
+        plan, verification = network.build_ahead(model, parameters)
+        size_mb = len(plan.content) / 1e6
+        print(f"The engine for {model.name} is ready ({size_mb:.1f} MB), {verification}")
+        # The header keeps what the model says of itself, such as its class names.
+        content = join_header(model.metadata, plan.content)
+    if output:
+        write_atomically(output, content)
+        print(f"Wrote {output}")
     return 0

@@ -10,13 +10,13 @@ from typing import Any
 from numpy.typing import NDArray
 
 from trt_frontend.cli import options
-from trt_frontend.cli.build_engine import ENGINE_OPTIONS
+from trt_frontend.cli.networks import SUPERPOINT
 from trt_frontend.errors import ImageError, RecordingError
 from trt_frontend.features.superpoint.extractor import SuperPointExtractor
 from trt_frontend.features.superpoint.parameters import SuperPointParameters
 from trt_frontend.features.superpoint.pca import Pca
 
-_EXTRACTION_OPTIONS = "device", "max_keypoints", "score_threshold", "clahe", "descriptor_sampling"
+_EXTRACTION_OPTIONS = "device", "max_keypoints", "score_threshold", "descriptor_sampling"
 _REPORT_EVERY = 100
 
 _log = logging.getLogger(__name__)
@@ -28,7 +28,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--dimensions", type=options.positive, default=64, help="Values to keep. Default: 64."
     )
-    options.add_parameters(parser, SuperPointParameters, _EXTRACTION_OPTIONS + ENGINE_OPTIONS)
+    options.add_parameters(parser, SuperPointParameters, _EXTRACTION_OPTIONS + SUPERPOINT.options)
 
 
 def run(arguments: argparse.Namespace) -> int:

@@ -6,13 +6,14 @@ import signal
 import sys
 from collections.abc import Sequence
 
-from trt_frontend.cli import build_engine, demo, fit_pca, node, play
+from trt_frontend.cli import build_engine, demo, detect, fit_pca, node, play
 from trt_frontend.errors import FrontendError
 
 COMMANDS = {
     "demo": demo,
     "node": node,
     "play": play,
+    "detect": detect,
     "build-engine": build_engine,
     "fit-pca": fit_pca,
 }

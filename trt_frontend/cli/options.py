@@ -9,7 +9,7 @@ from trt_frontend.recordings import Recording, open_recording
 
 
 def add_parameters(
-    parser: argparse.ArgumentParser, parameters: type[Parameters], names: Iterable[str]
+    parser: Any, parameters: type[Parameters], names: Iterable[str], *, with_defaults: bool = True
 ) -> None:
     """Offer each named parameter as an option; `given_parameters` collects them."""
     for name in names:
@@ -21,11 +21,12 @@ def add_parameters(
         elif declared.is_size:
             form = {"type": int, "nargs": 2, "metavar": ("WIDTH", "HEIGHT")}
         elif isinstance(default, tuple):
-            form = {"nargs": "+", "metavar": "FILE"}
+            form = {"nargs": "+", "metavar": "NAME"}
         parser.add_argument(
             "--" + name.replace("_", "-"),
             default=argparse.SUPPRESS,
-            help=declared.description + (f" Default: {default}." if default else ""),
+            help=declared.description
+            + (f" Default: {default}." if default and with_defaults else ""),
             **form,
         )
 

@@ -25,7 +25,7 @@ class Preparation:
 class Columns:
     """Adjacent columns of one output, which holds a table for each image of the batch.
 
-    The table is `rows` x `width`, or `width` x `rows` if `transposed`. Axes of size 1 do not matter.
+    The table is `rows` x `width`, or `width` x `rows` if `transposed`. Axes of 1 do not matter.
     """
 
     tensor: str
@@ -38,7 +38,7 @@ class Columns:
         """Return rows x `count`."""
         flat = outputs[self.tensor].reshape(batch, outputs[self.tensor].size // batch)[image]
         table = flat.reshape(self.width, -1).T if self.transposed else flat.reshape(-1, self.width)
-        return table[:, self.first : self.first + self.count]
+        return np.asarray(table[:, self.first : self.first + self.count])
 
     def steps(self, shape: Shape, batch: int) -> tuple[int, int, int, int]:
         """Return the first element's index, and the strides of images, rows and columns."""

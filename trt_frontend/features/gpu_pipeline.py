@@ -8,7 +8,7 @@ from trt_frontend.backend.driver import gpu
 from trt_frontend.backend.frames import IMAGE_VIEW, NO_IMAGE, Frame, Uploads
 from trt_frontend.backend.memory import DeviceBuffer, StagedBuffer
 from trt_frontend.backend.result_table import POINTERS, Columns, ResultTable
-from trt_frontend.backend.streams import Graph, Stream
+from trt_frontend.backend.streams import Replay, Stream, replay_of
 from trt_frontend.features.extractor import P, Rows
 from trt_frontend.imaging.grey import clahe_bin_limit
 from trt_frontend.imaging.grey_cuda import GreyStage
@@ -40,7 +40,7 @@ class GpuPipeline(ABC, Generic[P]):
         bin_limit = self.inputs.at(_BIN_LIMIT_OFFSET) if parameters.clahe else None
         self._grey = GreyStage(self.stream, self.inputs.at(0), bin_limit)
         self._uploads = Uploads.shared()
-        self._graphs: dict[tuple[int, int], tuple[Graph, Plan]] = {}
+        self._graphs: dict[tuple[int, int], tuple[Replay, Plan]] = {}
 
     @abstractmethod
     def plan(self, width: int, height: int) -> Plan:
@@ -52,7 +52,7 @@ class GpuPipeline(ABC, Generic[P]):
 
     def run(self, image: Frame, mask: Frame | None, parameters: P) -> Rows:
         with gpu():
-            graph = self._graph(image.width, image.height)
+            launch = self._graph(image.width, image.height)
             _INPUTS.pack_into(
                 self.inputs.host.data,
                 0,
@@ -62,11 +62,11 @@ class GpuPipeline(ABC, Generic[P]):
                 clahe_bin_limit(parameters.clahe_clip_limit, image.width, image.height),
                 self.pack_settings(parameters),
             )
-            graph.launch(self.stream)
+            launch()
             self.stream.synchronize()
         return self.results.rows()
 
-    def _graph(self, width: int, height: int) -> Graph:
+    def _graph(self, width: int, height: int) -> Replay:
         entry = self._graphs.pop((width, height), None)
         if entry is None:
             if len(self._graphs) == CACHED_SIZES:
@@ -75,12 +75,13 @@ class GpuPipeline(ABC, Generic[P]):
         self._graphs[width, height] = entry
         return entry[0]
 
-    def _capture(self, width: int, height: int) -> tuple[Graph, Plan]:
-        plan = self.plan(width, height)
+    def _capture(self, width: int, height: int) -> tuple[Replay, Plan]:
+        # `enqueue` may be kept, and a reference to `self` would delay freeing the GPU.
+        plan, inputs, stream, grey = self.plan(width, height), self.inputs, self.stream, self._grey
 
         def enqueue() -> None:
-            self.inputs.upload(self.stream)
-            self._grey.enqueue(plan.grey, width, height)
+            inputs.upload(stream)
+            grey.enqueue(plan.grey, width, height)
             plan.enqueue()
 
-        return Graph(self.stream, enqueue), plan
+        return replay_of(stream, enqueue), plan

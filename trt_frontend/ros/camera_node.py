@@ -25,15 +25,15 @@ _LIVE_OUTPUT_DEPTH = 10
 class CameraNode(FrontendNode):
     """Subclasses implement `process`, and extend `load` and `unload`."""
 
-    def __init__(self, name: str, parameter_set: type[Parameters], **options: Any) -> None:
-        super().__init__(name, CameraNodeParameters, parameter_set, **options)
+    def __init__(self, name: str, *parameter_sets: type[Parameters], **options: Any) -> None:
+        super().__init__(name, CameraNodeParameters, *parameter_sets, **options)
         self.options = self.read_parameters(CameraNodeParameters)
         self._inputs: list[CameraInput] = []
         self._outputs: list[Publisher] = []
         self._pairer: Pairer[Picture] = Pairer()
         self._left_at = self._right_at = -_SILENCE_S
         # Images arrive on the executor, while transitions run on the worker.
-        self._intake = threading.RLock()
+        self.intake = threading.RLock()
         self._progress = self.create_publisher(String, progress_topic(self), NODE_QOS)
         self._reported: Progress | None = None
         self.report_progress()
@@ -46,10 +46,10 @@ class CameraNode(FrontendNode):
     def prefixes(self) -> tuple[str, ...]:
         return PREFIXES[:1] if self.options.cameras == "mono" else PREFIXES
 
-    def create_output(self, message_type: type, topic: str) -> Publisher:
+    def create_output(self, message_type: type, topic: str, qos: Any = None) -> Publisher:
         """Create a reliable publisher, which suits every subscriber, until the next clean-up."""
         depth = _LIVE_OUTPUT_DEPTH + (self.options.queue_size if self.options.lossless else 0)
-        self._outputs.append(self.create_lifecycle_publisher(message_type, topic, depth))
+        self._outputs.append(self.create_lifecycle_publisher(message_type, topic, qos or depth))
         return self._outputs[-1]
 
     def load(self) -> None:
@@ -60,7 +60,7 @@ class CameraNode(FrontendNode):
             self.destroy_lifecycle_publisher(self._outputs.pop())
 
     def start(self) -> None:
-        with self._intake:
+        with self.intake:
             self._pairer = Pairer(round(self.options.stereo_tolerance_ms * 1e6))
             self._left_at = time.monotonic()
             for prefix in self.prefixes:
@@ -69,7 +69,7 @@ class CameraNode(FrontendNode):
             self.get_logger().info(f"listening on {self._inputs[0].images.name}")
 
     def stop(self) -> None:
-        with self._intake:
+        with self.intake:
             while self._inputs:
                 self._inputs.pop().close()
             self.health.count("dropped", len(self._pairer.flush()))
@@ -79,7 +79,7 @@ class CameraNode(FrontendNode):
         ImageSource.hand_over_from(self)
 
     def poll(self) -> None:
-        with self._intake:
+        with self.intake:
             if self.state == "unconfigured":
                 self.options = self.read_parameters(CameraNodeParameters)
             for camera in self._inputs:
@@ -98,7 +98,7 @@ class CameraNode(FrontendNode):
             self.report_progress()
 
     def report_progress(self) -> None:
-        with self._intake:
+        with self.intake:
             lossless = self.options.lossless
             counts = (self.health.counts["frames_in"], self.worker.backlog) if lossless else (0, 0)
             name = self.get_fully_qualified_name()
@@ -108,7 +108,7 @@ class CameraNode(FrontendNode):
                 self._progress.publish(progress.to_msg())
 
     def _receive(self, picture: Picture, is_right: bool) -> None:
-        with self._intake:
+        with self.intake:
             if not self._inputs:
                 return
             if is_right:

@@ -1,5 +1,7 @@
 """The rows of a `features` cloud. Needs no ROS, so it reads `rosbags` messages too."""
 
+from __future__ import annotations
+
 import functools
 import re
 from typing import Any

@@ -11,6 +11,7 @@ from diagnostic_msgs.msg import DiagnosticStatus, KeyValue
 WINDOW_S = 5.0
 """Rate and latency cover this long, and a problem shows for this long after it last occurred."""
 COUNTERS = "frames_in", "frames_out", "dropped", "unpaired", "lost_in_transport", "bad_frames"
+"""These always show. Others do once they have counted something."""
 
 _REMEMBERED_PROBLEMS = 100
 
@@ -52,7 +53,10 @@ class Health:
                 self._finished.popleft()
             times, latencies = np.array(self._finished).reshape(-1, 2).T
             problems = [text for text, at in self._problems.items() if at > since]
-            values = {**facts, **{counter: str(self.counts[counter]) for counter in COUNTERS}}
+            values = {
+                **facts,
+                **{counter: str(self.counts[counter]) for counter in (*COUNTERS, *self.counts)},
+            }
         rate = (len(times) - 1) / np.ptp(times) if len(times) > 1 else 0
         median, tail = np.percentile(latencies, [50, 99]) * 1000 if len(times) else (0, 0)
         values |= {

@@ -1,5 +1,6 @@
 """One subscription, one decoding and one upload per image, for all the nodes of a process."""
 
+import itertools
 import threading
 import time
 from collections.abc import Callable
@@ -16,12 +17,19 @@ from trt_frontend.ros.subscriptions import MatchedSubscription, base_topic, besi
 
 # Deep enough that frames are dropped, and counted, by the node rather than silently by DDS.
 _LIVE_DEPTH = 32
+_numbers = itertools.count()
 
 
 class Picture:
-    """One image message. The first worker that needs its pixels decodes them for the others."""
+    """One image message. The first worker that needs its pixels decodes them for the others.
 
-    def __init__(self, message: Any, topic: str, role: str = "image") -> None:
+    `origin` is its source and its number there. Unlike a stamp, that never repeats.
+    """
+
+    def __init__(
+        self, message: Any, topic: str, role: str = "image", origin: tuple[int, int] = (0, 0)
+    ) -> None:
+        self.origin = origin
         self.header = message.header
         self.received_at = time.monotonic()
         self._message, self._topic, self._role = message, topic, role
@@ -140,7 +148,7 @@ class ImageSource:
             with self._lock:
                 if self._has_raw():
                     return
-        picture = Picture(message, self.name)
+        picture = Picture(message, self.name, origin=(id(self), next(_numbers)))
         for listener in self._listeners:
             listener.on_picture(picture)
 

@@ -1,5 +1,7 @@
 """Build ROS messages. Their bytes go in as `array.array`: anything else is checked one by one."""
 
+from __future__ import annotations
+
 import array
 import functools
 import sys

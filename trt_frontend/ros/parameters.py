@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from trt_frontend.detection.masking import MARGIN_PX, MOVING_CLASSES
 from trt_frontend.parameters import Parameters, setting
 from trt_frontend.recordings.pairing import TOLERANCE_NS
 
@@ -27,4 +28,23 @@ class CameraNodeParameters(NodeParameters):
     )
     stereo_tolerance_ms: float = setting(
         TOLERANCE_NS / 1e6, "How far the stamps of a stereo pair may differ.", (0, 1000)
+    )
+
+
+@dataclass(frozen=True, kw_only=True)
+class MaskingParameters(Parameters):
+    masking: str = setting(
+        "boxes",
+        "What key points keep off, while somebody publishes `detections`.",
+        choices=("boxes", "masks", "none"),
+    )
+    masked_classes: tuple[str, ...] = setting(
+        MOVING_CLASSES, "The classes to keep off. Empty: all.", live=True
+    )
+    mask_margin_px: int = setting(MARGIN_PX, "How far to keep from them.", (0, 256), live=True)
+    detections_timeout_ms: float = setting(
+        500.0, "Longest wait for a frame's own detections; lossless mode allows 3 s.", (0, 60000)
+    )
+    detections_max_age_ms: float = setting(
+        300.0, "Late detections are replaced by earlier ones, up to this old.", (0, 60000)
     )

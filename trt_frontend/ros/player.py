@@ -22,7 +22,7 @@ from trt_frontend.ros.subscriptions import beside
 _DEPTH = 32
 # Discovery has no end signal. Fast DDS can take two of its one-second heartbeats to list a process.
 _DISCOVERY_S = 3.0
-_SETTLE_S = 0.7
+_SETTLE_S = 1.2
 _REMIND_EVERY_S = 10.0
 _LONGEST_GAP_S = 1.0
 

@@ -15,11 +15,12 @@ from rclpy.signals import SignalHandlerOptions
 
 from trt_frontend.errors import RosError
 from trt_frontend.ros.declarations import unknown_overrides
+from trt_frontend.ros.detector_node import DetectorNode
 from trt_frontend.ros.environment import transport_environment
-from trt_frontend.ros.extractor_nodes import OrbNode, SuperPointNode
+from trt_frontend.ros.extractor_nodes import ExtractorNode, OrbNode, SuperPointNode
 from trt_frontend.ros.logs import forward_to_ros
 
-NODES = {node.default_name: node for node in (OrbNode, SuperPointNode)}
+NODES = {node.default_name: node for node in (OrbNode, SuperPointNode, DetectorNode)}
 _SIGNALS = signal.SIGINT, signal.SIGTERM
 
 
@@ -83,8 +84,12 @@ def run_nodes(names: Sequence[str], ros_args: Sequence[str]) -> None:
 
 
 def _shared_outputs(nodes: list[Node]) -> list[str]:
-    topics = Counter(node.resolve_topic_name("features") for node in nodes)
-    name = nodes[-1].get_name()
+    names = {
+        node.get_name(): node.resolve_topic_name("features")
+        for node in nodes
+        if isinstance(node, ExtractorNode)
+    }
+    topics, name = Counter(names.values()), max(names, default="")
     return [
         f"several nodes publish on {topic}: part them with `-r {name}:features:={name}/features`"
         for topic, count in topics.items()

@@ -29,6 +29,11 @@ class Worker:
         with self._changed:
             return len(self._frames) + self._running
 
+    @property
+    def is_wanted_elsewhere(self) -> bool:
+        """Whether a transition or a stop waits for the current frame."""
+        return self._stopping or bool(self._transitions)
+
     def add_transition(self, job: Job) -> None:
         with self._changed:
             self._transitions.append(job)

@@ -6,7 +6,6 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from trt_frontend.features.orb.pyramid import resize_taps
 from trt_frontend.imaging.portable import Pixels, Portable
 
 _BLUR_TAPS = (18, 34, 48, 56, 48, 34, 18)  # sigma 2, in units of 2^-8
@@ -39,14 +38,6 @@ def cosine_and_sine(degrees: NDArray[np.float32]) -> tuple[NDArray[Any], NDArray
     return (-cosine).astype(np.float32), (-sine * offset).astype(np.float32)
 
 
-def _resize(image: Pixels, size: tuple[int, int]) -> Any:
-    left, right, left_weight, right_weight = resize_taps(image.shape[1], size[0]).T
-    top, bottom, top_weight, bottom_weight = resize_taps(image.shape[0], size[1]).T
-    rows = (image[:, left] * left_weight + image[:, right] * right_weight) >> 4
-    total = (rows[top] * top_weight[:, None] >> 16) + (rows[bottom] * bottom_weight[:, None] >> 16)
-    return np.ascontiguousarray((total + 2) >> 2, np.uint8)
-
-
 def _blur(image: Pixels) -> Any:
     height, width = image.shape
     padded = np.pad(image, 3, "reflect").astype(np.int32)
@@ -55,11 +46,6 @@ def _blur(image: Pixels) -> Any:
     return ((total + (1 << 15)) >> 16).astype(np.uint8)
 
 
-resize = Portable(
-    _resize,
-    lambda image, size: cv2.resize(image, size, interpolation=cv2.INTER_LINEAR),
-    ((240, 377), ((314, 200),)),
-)
 blur = Portable(
     _blur,
     lambda image: cv2.GaussianBlur(image, (7, 7), 2, borderType=cv2.BORDER_REFLECT_101),

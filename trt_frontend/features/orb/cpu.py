@@ -10,12 +10,13 @@ from numpy.typing import NDArray
 from trt_frontend.backend.frames import Frame
 from trt_frontend.backend.result_table import Columns
 from trt_frontend.features.extractor import Rows, prepare_on_cpu
-from trt_frontend.features.orb.arithmetic import angle_degrees, blur, cosine_and_sine, resize
+from trt_frontend.features.orb.arithmetic import angle_degrees, blur, cosine_and_sine
 from trt_frontend.features.orb.parameters import OrbParameters
 from trt_frontend.features.orb.pattern import MOMENT_WEIGHTS, PAIRS
 from trt_frontend.features.orb.pyramid import BORDER, PATCH_SIZE, TILE, Level, plan_levels
 from trt_frontend.features.selection import scramble, unmasked
 from trt_frontend.imaging.portable import Pixels
+from trt_frontend.imaging.resize import resize
 
 COLUMNS: Columns = {
     "keypoints": (np.float32, (2,)),

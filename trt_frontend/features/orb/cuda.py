@@ -14,8 +14,9 @@ from trt_frontend.features.gpu_pipeline import SELECT_THREADS, GpuPipeline
 from trt_frontend.features.orb.cpu import COLUMNS
 from trt_frontend.features.orb.parameters import MAX_LEVELS, OrbParameters
 from trt_frontend.features.orb.pattern import MOMENT_WEIGHTS, PAIRS
-from trt_frontend.features.orb.pyramid import TILE, Level, plan_levels, resize_taps
+from trt_frontend.features.orb.pyramid import TILE, Level, plan_levels
 from trt_frontend.features.selection import SLACK
+from trt_frontend.imaging.resize import resize_taps
 
 SOURCE = Path(__file__).with_name("orb.cu")
 DEFINES = {"SLACK": SLACK, "MAX_LEVELS": MAX_LEVELS}

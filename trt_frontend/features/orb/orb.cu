@@ -1,5 +1,6 @@
 // ORB, bit for bit as in cpu.py and arithmetic.py.
 #include "features/selection.cuh"
+#include "imaging/resize.cuh"
 
 constexpr int BORDER = 19, TILE = 32, THREADS = 256;
 
@@ -43,17 +44,13 @@ __device__ inline u64 make_key(int tier, u64 strength) { return (u64)tier << 61 
 __device__ inline u64 strength_of(u64 key) { return key << 3 >> 24; }
 
 // One thread writes one pixel of a level from four of the level before. The taps, from
-// resize_taps in pyramid.py, hold indices that are already clamped.
+// resize_taps in resize.py, hold indices that are already clamped.
 extern "C" __global__ void shrink(const u8* source, int source_width, u8* target, int width,
                                   int height, const int4* column_taps, const int4* row_taps) {
   const auto [x, y] = thread_pixel();
   if (x >= width || y >= height) return;
-  const int4 column = column_taps[x], row = row_taps[y];
-  const auto weighted_row = [&](int index, int weight) {
-    const u8* pixels = source + index * source_width;
-    return ((pixels[column.x] * column.z + pixels[column.y] * column.w) >> 4) * weight >> 16;
-  };
-  target[y * width + x] = (weighted_row(row.x, row.z) + weighted_row(row.y, row.w) + 2) >> 2;
+  target[y * width + x] = blend(column_taps[x], row_taps[y],
+                                [&](int u, int v) { return source[v * source_width + u]; });
 }
 
 // The largest threshold at which the pixel is a FAST 9/16 corner, or 0 if below `threshold`.

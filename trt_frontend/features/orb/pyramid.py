@@ -3,14 +3,12 @@
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.typing import NDArray
 
 from trt_frontend.features.orb.parameters import OrbParameters
 
 BORDER = 19
 TILE = 32
 PATCH_SIZE = 31
-WEIGHT_ONE = 2048
 
 
 @dataclass(frozen=True)
@@ -55,13 +53,3 @@ def plan_levels(width: int, height: int, parameters: OrbParameters) -> list[Leve
         remaining -= quota
         scale *= np.float32(parameters.scale_factor)
     return levels
-
-
-def resize_taps(source: int, target: int) -> NDArray[np.int32]:
-    """Return two source indices and their weights for each target index, as `INTER_LINEAR` does."""
-    position = ((np.arange(target) + 0.5) * (1 / (target / source)) - 0.5).astype(np.float32)
-    first = np.floor(position)
-    fraction = position - first
-    weights = np.rint((1 - fraction) * WEIGHT_ONE), np.rint(fraction * WEIGHT_ONE)
-    indices = np.clip([first, first + 1], 0, source - 1)
-    return np.asarray(np.stack([*indices, *weights], axis=1), np.int32)

@@ -34,8 +34,8 @@ class CpuSuperPoint:
     def __init__(
         self, model: Model, descriptors: DescriptorFormat, parameters: SuperPointParameters
     ) -> None:
-        self.input = recognise_input(model.name, onnx_inputs(model), parameters)
         self.network = CpuNetwork(model)
+        self.input = recognise_input(model.name, onnx_inputs(model), parameters)
         self._name = model.name
         self._format = descriptors
         # An unknown layout must fail now, not on the first frame.
@@ -43,12 +43,8 @@ class CpuSuperPoint:
         self._format.columns(self._infer(np.zeros((height, width), np.float32))[2].channels)
 
     def run(self, image: Frame, mask: Frame | None, parameters: SuperPointParameters) -> Rows:
-        content, size = self.input.fit(image.width, image.height)
-        grey: Any = prepare_on_cpu(image, parameters).astype(np.float32)
-        if content != (image.width, image.height):
-            grey = cv2.resize(grey, content, interpolation=cv2.INTER_AREA)
-        padding = (0, size[1] - content[1]), (0, size[0] - content[0])
-        heat, dense, layout = self._infer(np.pad(grey / np.float32(255), padding, "edge"))
+        content, _ = self.input.fit(image.width, image.height)
+        heat, dense, layout = self._infer(self.input.picture(prepare_on_cpu(image, parameters)))
         heat = heat[: content[1], : content[0]]
 
         x, y = _suppress(heat, parameters.score_threshold, parameters.nms_radius)

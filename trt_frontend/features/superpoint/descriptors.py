@@ -1,5 +1,7 @@
 """How descriptors are sampled, shortened and stored. Both devices follow one DescriptorFormat."""
 
+from __future__ import annotations
+
 import hashlib
 from dataclasses import dataclass
 from pathlib import Path
@@ -29,7 +31,7 @@ class DescriptorFormat:
     model_name: str
 
     @classmethod
-    def of(cls, model: Model, parameters: SuperPointParameters) -> "DescriptorFormat":
+    def of(cls, model: Model, parameters: SuperPointParameters) -> DescriptorFormat:
         weights_id = model.metadata["weights_id"]
         pca = Pca.load(Path(parameters.pca).expanduser()) if parameters.pca else None
         if pca and pca.weights_id != weights_id:

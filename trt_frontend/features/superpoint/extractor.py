@@ -2,8 +2,8 @@
 
 import os
 
+from trt_frontend.backend.calibrated import at_precision
 from trt_frontend.backend.devices import choose_gpu
-from trt_frontend.errors import ModelError
 from trt_frontend.features.extractor import Extractor
 from trt_frontend.features.superpoint.cpu import CpuSuperPoint
 from trt_frontend.features.superpoint.cuda import CudaSuperPoint
@@ -30,19 +30,15 @@ class SuperPointExtractor(Extractor[SuperPointParameters]):
         parameters = SuperPointParameters.create(
             dict(options, model=model or "", max_keypoints=max_keypoints, device=device)
         )
-        network = load_model(parameters.model, parameters.offline)
+        network = at_precision(
+            load_model(parameters.model, parameters.offline), parameters.precision
+        )
         descriptors = DescriptorFormat.of(network, parameters)
         self.weights_id = descriptors.weights_id
         if gpu := choose_gpu(parameters.device, "SuperPoint", tensorrt=True):
             cuda = CudaSuperPoint(network, descriptors, parameters)
-            precision = "ready" if network.is_engine else parameters.precision
-            backend = f"{gpu}; {precision} engine, {cuda.engine.verification}"
+            backend = f"{gpu}; {cuda.engine.summary}"
             super().__init__(parameters, cuda, descriptors.kind, "cuda", backend)
-        elif network.is_engine:
-            raise ModelError(
-                f"{network.name} is a TensorRT engine, which cannot run on the CPU: "
-                "pass the ONNX file or checkpoint that it was built from"
-            )
         else:
             cpu = CpuSuperPoint(network, descriptors, parameters)
             super().__init__(parameters, cpu, descriptors.kind, "cpu", cpu.network.description)

@@ -1,13 +1,17 @@
 """Recognise a SuperPoint export's tensors by their shapes. Names are accidents of the exporter."""
 
+from __future__ import annotations
+
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
+import cv2
 import numpy as np
 from numpy.typing import NDArray
 
+from trt_frontend.backend.kernels import map_layout
 from trt_frontend.backend.tensors import InputSpec, Profile, Shape, describe_shapes
 from trt_frontend.errors import ModelError
 from trt_frontend.features.superpoint.parameters import SMALLEST_SIDE, SuperPointParameters
@@ -53,7 +57,16 @@ class InputLayout:
         content = max(round(width * scale), 1), max(round(height * scale), 1)
         return content, _clamp(_whole_cells(content), self.smallest, self.largest)
 
-    def tensor(self, grey: NDArray[np.float32]) -> NDArray[Any]:
+    def picture(self, grey: NDArray[np.uint8]) -> NDArray[np.float32]:
+        """Fit an image to the input on the CPU, with values from 0 to 1."""
+        content, size = self.fit(grey.shape[1], len(grey))
+        values: Any = grey.astype(np.float32)
+        if content != grey.shape[::-1]:
+            values = cv2.resize(values, content, interpolation=cv2.INTER_AREA)
+        padding = (0, size[1] - content[1]), (0, size[0] - content[0])
+        return np.asarray(np.pad(values / np.float32(255), padding, "edge"))
+
+    def tensor(self, grey: NDArray[Any]) -> NDArray[Any]:
         """Lay out a picture of values from 0 to 1, already of the input's size."""
         planes = grey[None, :, :, None] if self.channels_last else grey[None, None]
         full = np.broadcast_to(planes, self.shape((grey.shape[1], grey.shape[0])))
@@ -76,11 +89,7 @@ class FeatureMap:
         return array.reshape(self.channels, self.height, self.width)
 
     def as_argument(self) -> NDArray[np.int32]:
-        """Return tensor.cuh's `MapLayout`."""
-        strides = self.height * self.width, self.width, 1
-        if self.channels_last:
-            strides = 1, self.width * self.channels, self.channels
-        return np.array([self.channels, self.height, self.width, *strides], np.int32)
+        return map_layout(self.channels, self.height, self.width, self.channels_last)
 
 
 def recognise_input(

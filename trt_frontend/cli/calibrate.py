@@ -1,0 +1,62 @@
+"""`build-engine --calibrate`: choose INT8 scales on a recording, and measure what they cost."""
+
+import argparse
+import hashlib
+import logging
+from typing import Any
+
+import numpy as np
+
+from trt_frontend.backend.calibrated import keep_calibrated
+from trt_frontend.backend.model import Model
+from trt_frontend.backend.quantization import quantize
+from trt_frontend.cli.networks import Network
+from trt_frontend.errors import ImageError, RecordingError
+from trt_frontend.imaging.portable import Pixels
+from trt_frontend.recordings import Recording, open_recording
+
+FEWEST_FRAMES = 20
+_HOLD_OUT_EVERY = 5
+
+_log = logging.getLogger(__name__)
+
+
+def calibrate(
+    network: Network, model: Model, parameters: Any, arguments: argparse.Namespace, *, on_cpu: bool
+) -> str:
+    """Leave the Q/DQ model in the cache, and describe its loss on frames that it has not seen."""
+    images = spread_frames(
+        open_recording(arguments.calibrate, arguments.topic), arguments.max_frames
+    )
+    if len(images) < FEWEST_FRAMES:
+        raise RecordingError(
+            f"{arguments.calibrate} gives {len(images)} different frames, too few to calibrate on: "
+            f"at least {FEWEST_FRAMES} are needed, from scenes like those the robot will see"
+        )
+    held_out = images[_HOLD_OUT_EVERY // 2 :: _HOLD_OUT_EVERY]
+    del images[_HOLD_OUT_EVERY // 2 :: _HOLD_OUT_EVERY]
+    _log.info("calibrating %s on %d frames, on the CPU", model.name, len(images))
+    quantized = quantize(model, lambda: network.calibration.batches(model, parameters, images))
+    keep_calibrated(model, quantized)
+
+    values = parameters.as_dict()
+    with (
+        network.processor(**values | {"device": "cpu", "precision": "fp32"}) as exact,
+        network.processor(**values | {"device": "cpu" if on_cpu else "auto"}) as rounded,
+    ):
+        loss = network.calibration.describe_loss(exact, rounded, held_out)
+        where = rounded.backend.partition(";")[0]
+    return f"Loss on {len(held_out)} frames kept out of the calibration, with {where}: {loss}"
+
+
+def spread_frames(recording: Recording, count: int) -> list[Pixels]:
+    """Take up to `count` evenly spaced frames, without repeats and blank ones."""
+    wanted = set(np.linspace(0, max(len(recording), count) - 1, count).round().astype(int).tolist())
+    images = {}
+    for index, shot in enumerate(recording):
+        try:
+            if index in wanted and np.ptp(image := shot.left.image):
+                images[hashlib.sha256(image.tobytes()).digest()] = image
+        except (ImageError, RecordingError) as error:
+            _log.warning("skipped: %s", error)
+    return list(images.values())

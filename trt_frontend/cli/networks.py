@@ -1,0 +1,74 @@
+"""The kinds of network that commands can build and calibrate."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+from trt_frontend.backend.engine_parameters import EngineParameters
+from trt_frontend.backend.model import Model
+from trt_frontend.backend.tensors import onnx_inputs
+from trt_frontend.detection import calibration as detector_calibration
+from trt_frontend.detection import detector
+from trt_frontend.detection import engine as detector_engine
+from trt_frontend.detection.parameters import DetectorParameters
+from trt_frontend.errors import ParameterError
+from trt_frontend.features.superpoint import calibration as superpoint_calibration
+from trt_frontend.features.superpoint import engine as superpoint_engine
+from trt_frontend.features.superpoint import source
+from trt_frontend.features.superpoint.extractor import SuperPointExtractor
+from trt_frontend.features.superpoint.parameters import SuperPointParameters
+
+
+@dataclass(frozen=True)
+class Network:
+    """`options` are the parameters that shape its engine or its calibration."""
+
+    name: str
+    parameters: type[EngineParameters]
+    options: tuple[str, ...]
+    processor: Callable[..., Any]
+    build_ahead: Callable[[Model, Any], tuple[Model, str]]
+    calibration: ModuleType
+
+
+_ENGINE_OPTIONS = "model", *EngineParameters.settings()
+SUPERPOINT = Network(
+    "superpoint",
+    SuperPointParameters,
+    (*_ENGINE_OPTIONS, "image_size", "max_image_size", "fixed_size", "clahe"),
+    SuperPointExtractor,
+    superpoint_engine.build_ahead,
+    superpoint_calibration,
+)
+DETECTOR = Network(
+    "detector",
+    DetectorParameters,
+    (*_ENGINE_OPTIONS, "input_size", "batch_size", "layout", "labels", "resize", "padding",
+     "channel_order", "scaling"),
+    detector.Detector,
+    detector_engine.build_ahead,
+    detector_calibration,
+)  # fmt: skip
+
+
+def identify(kind: str | None, given: dict[str, Any]) -> tuple[Network, Model, Any]:
+    """Load the model that `given` names. Return its kind, itself, and that kind's parameters."""
+    EngineParameters.create({k: v for k, v in given.items() if k in EngineParameters.settings()})
+    path = given.get("model", "")
+    is_detector = kind == DETECTOR.name
+    if kind is None and Path(path).suffix.lower() == ".onnx":
+        shapes = [spec.shape for spec in onnx_inputs(detector.load_model(path))]
+        is_detector = any(len(shape) == 4 and 3 in shape[1::2] for shape in shapes)
+    network = DETECTOR if is_detector else SUPERPOINT
+    if foreign := sorted(set(given) - set(network.options)):
+        raise ParameterError(
+            f"--{foreign[0].replace('_', '-')} is no option of a {network.name} model: "
+            "drop it, or say what the model is with --kind"
+        )
+    parameters = network.parameters.create(given)
+    model = (
+        detector.load_model(path) if is_detector else source.load_model(path, parameters.offline)
+    )
+    return network, model, parameters

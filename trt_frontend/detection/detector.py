@@ -1,0 +1,98 @@
+"""The public detector."""
+
+import os
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+from trt_frontend.backend.calibrated import at_precision
+from trt_frontend.backend.cpu_network import CpuNetwork
+from trt_frontend.backend.devices import choose_gpu
+from trt_frontend.backend.driver import gpu
+from trt_frontend.backend.frames import Frame
+from trt_frontend.backend.model import Model, read_model
+from trt_frontend.backend.processor import Processor
+from trt_frontend.backend.tensors import onnx_inputs
+from trt_frontend.detection.classes import class_numbers
+from trt_frontend.detection.cpu import CpuDetector
+from trt_frontend.detection.cuda import CudaDetector
+from trt_frontend.detection.engine import open_engine
+from trt_frontend.detection.inputs import recognise_inputs
+from trt_frontend.detection.parameters import DetectorParameters
+from trt_frontend.detection.recognition import read_detector
+from trt_frontend.errors import ModelError
+from trt_frontend.results import Detections
+
+
+class Detector(Processor[DetectorParameters, CpuDetector | CudaDetector]):
+    """Finds objects with an ONNX file or an engine, whose layout it recognises.
+
+    Further keyword arguments are the fields of `DetectorParameters`. `layout` is the layout's name,
+    `class_names` maps class numbers to names, and `batch_size` is the number of images in one run.
+    """
+
+    def __init__(
+        self,
+        model: str | os.PathLike[str],
+        score_threshold: float = DetectorParameters.score_threshold,
+        device: str = DetectorParameters.device,
+        **options: object,
+    ) -> None:
+        parameters = DetectorParameters.create(
+            dict(options, model=model or "", score_threshold=score_threshold, device=device)
+        )
+        network = at_precision(load_model(parameters.model), parameters.precision)
+        if description := choose_gpu(parameters.device, "The detector", tensorrt=True):
+            with gpu():
+                engine, reading = open_engine(network, parameters)
+                cuda = CudaDetector(engine, reading, parameters)
+            super().__init__(parameters, cuda, "cuda", f"{description}; {engine.summary}")
+        else:
+            cpu = CpuNetwork(network)
+            inputs = recognise_inputs(network, onnx_inputs(network), parameters)
+            reading = read_detector(network, inputs, cpu.run, parameters)
+            super().__init__(parameters, CpuDetector(cpu, reading), "cpu", cpu.description)
+        self.layout = reading.layout
+        self.class_names = reading.class_names
+        self.batch_size = reading.inputs.batch
+        self._classes = class_numbers(parameters.classes, self.class_names)
+
+    def detect(self, image: Any) -> Detections:
+        """Find the objects in a grey or BGR image: a NumPy array, a GPU array or a `Frame`."""
+        return self.detect_batch([image])[0]
+
+    def detect_batch(self, images: Iterable[Any]) -> list[Detections]:
+        """Do the same for any number of images of any sizes, `batch_size` at a time."""
+        frames = [image if isinstance(image, Frame) else Frame(image) for image in images]
+        results = []
+        with self._lock:
+            for start in range(0, len(frames), self.batch_size):
+                batch = frames[start : start + self.batch_size]
+                results += self._open_pipeline().run(batch, self.parameters, self._classes)
+        return [
+            Detections(
+                names=self._names(rows["class_ids"].tolist()),
+                image_size=(frame.width, frame.height),
+                **rows,
+            )
+            for frame, rows in zip(frames, results, strict=True)
+        ]
+
+    def update(self, **changes: object) -> None:
+        updated = self.parameters.with_live_changes(changes)
+        self._classes = class_numbers(updated.classes, self.class_names)
+        self.parameters = updated
+
+    def _names(self, numbers: list[int]) -> tuple[str, ...]:
+        return tuple(self.class_names.get(number) or str(number) for number in numbers)
+
+
+def load_model(path: str) -> Model:
+    if not path:
+        raise ModelError("the detector needs a `model`: an ONNX file or a TensorRT engine")
+    if Path(path).suffix.lower() in (".pt", ".pth", ".weights", ".safetensors"):
+        raise ModelError(
+            f"{path} is a training checkpoint: export it to ONNX first, for instance with "
+            "`yolo export format=onnx`"
+        )
+    return read_model(Path(path).expanduser())

@@ -1,0 +1,51 @@
+"""What INT8 calibration needs of SuperPoint: its inputs, and a measure of what was lost."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from trt_frontend.backend.frames import Frame
+from trt_frontend.backend.model import Model
+from trt_frontend.backend.tensors import Tensors, onnx_inputs
+from trt_frontend.features.extractor import prepare_on_cpu
+from trt_frontend.features.superpoint.descriptors import unit_length
+from trt_frontend.features.superpoint.extractor import SuperPointExtractor
+from trt_frontend.features.superpoint.layout import recognise_input
+from trt_frontend.features.superpoint.parameters import SuperPointParameters
+from trt_frontend.imaging.portable import Pixels
+from trt_frontend.results import Features
+
+
+def batches(
+    model: Model, parameters: SuperPointParameters, images: Sequence[Pixels]
+) -> Iterator[Tensors]:
+    layout = recognise_input(model.name, onnx_inputs(model), parameters)
+    for image in images:
+        yield {layout.name: layout.tensor(layout.picture(prepare_on_cpu(Frame(image), parameters)))}
+
+
+def describe_loss(
+    exact: SuperPointExtractor, rounded: SuperPointExtractor, images: Sequence[Pixels]
+) -> str:
+    pairs = [(rounded.extract(image), exact.extract(image)) for image in images]
+    total = sum(len(expected) for _, expected in pairs)
+    cosines = np.concatenate([shared_cosines(*pair, within_px=1) for pair in pairs])
+    if not len(cosines):
+        return f"INT8 keeps none of FP32's {total} key points"
+    return (
+        f"of FP32's {total} key points, INT8 keeps {len(cosines) / total:.1%} within 1 px, "
+        f"with a mean descriptor cosine of {cosines.mean():.4f}"
+    )
+
+
+def shared_cosines(found: Features, expected: Features, within_px: float) -> NDArray[Any]:
+    """Return the descriptors' cosine for each expected key point that was found."""
+    if not len(found):
+        return np.empty(0)
+    distances = np.linalg.norm(expected.keypoints[:, None] - found.keypoints, axis=2)
+    close = distances.min(axis=1) <= within_px
+    theirs = unit_length(expected.float_descriptors()[close])
+    ours = unit_length(found.float_descriptors()[distances.argmin(axis=1)[close]])
+    return np.asarray((theirs * ours).sum(axis=1))
