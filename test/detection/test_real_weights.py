@@ -16,13 +16,11 @@ PEOPLE = {
 @pytest.mark.parametrize("name", PEOPLE)
 def test_people_in_coco(models, data, network_device, name):
     model = models / f"{name}.onnx"
-    found = people_found(Detector(model, 0.3, network_device, optimization_level=0), data)
+    found = people_found(Detector(model, 0.3, network_device), data)
     if name == "yolo26n":
         # Its own centred letterbox finds 71. It matches the reference with the image top left.
         assert found >= 70
-        moved = Detector(
-            model, 0.3, network_device, optimization_level=0, resize="letterbox_top_left"
-        )
+        moved = Detector(model, 0.3, network_device, resize="letterbox_top_left")
         found = people_found(moved, data)
     assert found >= PEOPLE[name] - 2
 
@@ -30,10 +28,7 @@ def test_people_in_coco(models, data, network_device, name):
 @pytest.mark.tensorrt
 @pytest.mark.parametrize("name", PEOPLE)
 def test_fp16_keeps_the_cpus_boxes(models, data, name):
-    gpu, cpu = (
-        Detector(models / f"{name}.onnx", device=each, optimization_level=0)
-        for each in ("cuda", "cpu")
-    )
+    gpu, cpu = (Detector(models / f"{name}.onnx", device=each) for each in ("cuda", "cpu"))
     kept = [
         boxes_kept(gpu.detect(image), cpu.detect(image), 0.25) for image, _ in coco_photos(data)
     ]

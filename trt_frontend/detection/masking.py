@@ -34,7 +34,7 @@ def mask_out(
         keep = np.where([False, *chosen], 0, 255).astype(np.uint8)[detections.instances]
         return np.asarray(cv2.erode(keep, np.ones((2 * margin_px + 1,) * 2, np.uint8)))
     keep = np.full(detections.image_size[::-1], 255, np.uint8)
-    for row in np.flatnonzero(chosen):
+    for row in np.flatnonzero(chosen).tolist():
         _fill_box(keep, detections, row, margin_px, 0)
     return keep
 

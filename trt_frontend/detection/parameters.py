@@ -25,7 +25,7 @@ _SCALINGS: dict[str, dict[str, Any]] = {
 @dataclass(frozen=True, kw_only=True)
 class DetectorParameters(EngineParameters, DeviceParameters):
     optimization_level: int = setting(
-        1, "How hard TensorRT searches for fast kernels. Above 1, builds take many minutes.", (0, 5)
+        0, "How hard TensorRT searches for fast kernels. Above 0, builds take many minutes.", (0, 5)
     )
     model: str = setting("", "ONNX file or engine.")
     score_threshold: float = setting(0.25, "Detections score above this.", (0, 1), live=True)

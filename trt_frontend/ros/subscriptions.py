@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
+from rclpy.callback_groups import ReentrantCallbackGroup
 from rclpy.node import Node
 from rclpy.qos import DurabilityPolicy, HistoryPolicy, QoSProfile, ReliabilityPolicy
 
@@ -71,8 +72,15 @@ class MatchedSubscription:
         events = SubscriptionEventCallbacks(use_default_callbacks=False)
         if on_lost := self._on_lost:
             events.message_lost = lambda event: on_lost(event.total_count_change)
+        # Humble never releases an exclusive group whose subscription vanished while it was ready.
+        group = ReentrantCallbackGroup()
         self._subscription = self._node.create_subscription(
-            self._type, self._topic, self._callback, qos, event_callbacks=events
+            self._type,
+            self._topic,
+            self._callback,
+            qos,
+            event_callbacks=events,
+            callback_group=group,
         )
 
 
