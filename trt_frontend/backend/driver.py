@@ -1,5 +1,6 @@
 """The CUDA driver behind one checked call, and the one context that the package uses."""
 
+import ctypes
 import functools
 import logging
 import weakref
@@ -40,10 +41,12 @@ class Gpu:
 
     def __init__(self) -> None:
         try:
-            call("cuInit", 0)
-        except (RuntimeError, OSError) as error:
+            ctypes.CDLL("libcuda.so.1")  # first, since without it no package would help
+        except OSError as error:
             raise DeviceError("no NVIDIA driver is installed (libcuda.so.1 is missing)") from error
-        except CudaError as error:
+        try:
+            call("cuInit", 0)
+        except (CudaError, RuntimeError) as error:
             raise DeviceError(f"no usable NVIDIA GPU ({error}); check `nvidia-smi`") from error
         device = call("cuDeviceGet", 0)
         attribute = bindings().CUdevice_attribute
