@@ -69,10 +69,6 @@ class Gpu:
     def __exit__(self, *exception: object) -> None:
         call("cuCtxPopCurrent")
 
-    def free_bytes(self) -> int:
-        with self:
-            return int(call("cuMemGetInfo")[0])
-
 
 @functools.cache
 def gpu() -> Gpu:

@@ -57,9 +57,10 @@ def identify(kind: str | None, given: dict[str, Any]) -> tuple[Network, Model, A
     """Load the model that `given` names. Return its kind, itself, and that kind's parameters."""
     EngineParameters.create({k: v for k, v in given.items() if k in EngineParameters.settings()})
     path = given.get("model", "")
-    is_detector = kind == DETECTOR.name
+    is_detector, inspected = kind == DETECTOR.name, None
     if kind is None and Path(path).suffix.lower() == ".onnx":
-        shapes = [spec.shape for spec in onnx_inputs(detector.load_model(path))]
+        inspected = detector.load_model(path)
+        shapes = [spec.shape for spec in onnx_inputs(inspected)]
         is_detector = any(len(shape) == 4 and 3 in shape[1::2] for shape in shapes)
     network = DETECTOR if is_detector else SUPERPOINT
     if foreign := sorted(set(given) - set(network.options)):
@@ -68,7 +69,6 @@ def identify(kind: str | None, given: dict[str, Any]) -> tuple[Network, Model, A
             "drop it, or say what the model is with --kind"
         )
     parameters = network.parameters.create(given)
-    model = (
-        detector.load_model(path) if is_detector else source.load_model(path, parameters.offline)
-    )
-    return network, model, parameters
+    if is_detector:
+        return network, inspected or detector.load_model(path), parameters
+    return network, source.load_model(path, parameters.offline), parameters
