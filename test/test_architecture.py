@@ -10,7 +10,7 @@ from trt_frontend.backend.compiler import PACKAGE
 
 LAYERS = [
     "errors", "storage", "parameters", "results", "backend", "imaging", "features", "detection",
-    "recordings", "ros", "cli", "__init__", "__main__",
+    "tracking", "places", "recordings", "ros", "cli", "__init__", "__main__",
 ]  # fmt: skip
 GPU_LIBRARIES = {"cuda", "onnxruntime", "tensorrt", "tensorrt_rtx"}
 ROS_LIBRARIES = {"rclpy", "rcl_interfaces", "builtin_interfaces", "launch", "launch_ros"}

@@ -41,6 +41,14 @@ class CudaError(DeviceError):
     """A CUDA call failed."""
 
 
+class DescriptorError(FrontendError, ValueError):
+    """Descriptors are of different kinds, or of no kind that can be compared."""
+
+
+class MapError(FrontendError):
+    """A map file cannot be read, or does not go with these descriptors."""
+
+
 class RosError(FrontendError):
     """ROS is not available, or a node did not do what was asked of it."""
 

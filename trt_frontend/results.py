@@ -1,4 +1,4 @@
-"""What the extractors and the detector return."""
+"""What the extractors, the matcher, the tracker and the detector return."""
 
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -30,6 +30,14 @@ class Features:
     def __len__(self) -> int:
         return len(self.keypoints)
 
+    def take(self, rows: NDArray[np.intp]) -> "Features":
+        """Return a copy of the given rows."""
+        columns = {
+            name: value.take(rows, axis=0) if isinstance(value, np.ndarray) else value
+            for name, value in vars(self).items()
+        }
+        return Features(**columns)
+
     def float_descriptors(self) -> NDArray[np.float32]:
         """Return float32 descriptors, undoing int8's scale. Binary ones become their bits."""
         if self.descriptors.dtype == np.uint8:
@@ -38,6 +46,49 @@ class Features:
         if self.descriptors.dtype == np.int8:
             values /= INT8_DESCRIPTOR_SCALE
         return values
+
+
+@dataclass(frozen=True, eq=False)
+class Matches:
+    """Row `first[i]` of one set matches row `second[i]` of the other. `first` increases.
+
+    `distances` are in bits for binary descriptors, and Euclidean for the others.
+    """
+
+    first: NDArray[np.intp]
+    second: NDArray[np.intp]
+    distances: NDArray[np.float32]
+
+    def __len__(self) -> int:
+        return len(self.first)
+
+
+@dataclass(frozen=True, eq=False)
+class Tracks:
+    """The points that are followed in one image, oldest first. The caller owns the arrays.
+
+    `features` has their sub-pixel positions, and the descriptor of the key point that each last
+    matched. `ages` count frames, from 1. `points` are metres in the raw camera's optical frame, and
+    `rays` are undistorted, at z = 1. `right_keypoints` and `right_rays` are the same points in the
+    right camera of a stereo pair. Whatever is unknown is NaN.
+    """
+
+    features: Features
+    ids: NDArray[np.int64]
+    ages: NDArray[np.int32]
+    points: NDArray[np.float32]
+    rays: NDArray[np.float32]
+    right_keypoints: NDArray[np.float32]
+    right_rays: NDArray[np.float32]
+
+    def __len__(self) -> int:
+        return len(self.ids)
+
+    def take(self, rows: NDArray[np.intp]) -> "Tracks":
+        """Return a copy of the given rows."""
+        columns = {name: value for name, value in vars(self).items() if name != "features"}
+        taken = {name: value.take(rows, axis=0) for name, value in columns.items()}
+        return Tracks(self.features.take(rows), **taken)
 
 
 @dataclass(frozen=True, eq=False)

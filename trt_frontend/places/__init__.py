@@ -1,0 +1,1 @@
+"""Place recognition, the geometric check, and map files."""

@@ -1,0 +1,1 @@
+"""Track ids, stereo and depth, and odometry."""
