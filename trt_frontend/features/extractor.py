@@ -1,5 +1,6 @@
 """What every extractor shares: its parameters and its input checks."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any, Protocol, TypeVar
 
@@ -52,6 +53,19 @@ class Extractor(Processor[P, Pipeline[P]]):
         with self._lock:
             rows = self._open_pipeline().run(frame, keep, self.parameters)
         return Features(descriptor_kind=self.descriptor_kind, **rows)
+
+    def extract_batch(
+        self, images: Iterable[Any], masks: Iterable[Any] | None = None
+    ) -> list[Features]:
+        """Do the same for several cameras' images, of any sizes. Any of the masks may be None."""
+        frames = list(images)
+        keep = [None] * len(frames) if masks is None else list(masks)
+        if len(keep) != len(frames):
+            raise ImageError(
+                f"there are {len(frames)} images but {len(keep)} masks: give one for each image, "
+                "with None where there is none"
+            )
+        return [self.extract(*pair) for pair in zip(frames, keep, strict=True)]
 
 
 def prepare_on_cpu(image: Frame, parameters: ExtractorParameters) -> Pixels:
