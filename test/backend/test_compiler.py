@@ -3,6 +3,7 @@ import pytest
 from trt_frontend.backend import compiler
 from trt_frontend.detection import cuda as detector
 from trt_frontend.errors import DeviceError
+from trt_frontend.features.matching import cuda as matching
 from trt_frontend.features.orb import cuda as orb
 from trt_frontend.features.superpoint import cuda as superpoint
 from trt_frontend.imaging import grey_cuda
@@ -12,6 +13,7 @@ pytest.importorskip("cuda.bindings")
 VARIANTS = [
     *((detector.SOURCE, detector.defines(name)) for name in ("float32", "float16", "uint8")),
     (grey_cuda.SOURCE, grey_cuda.DEFINES),
+    (matching.SOURCE, {}),
     (orb.SOURCE, orb.DEFINES),
     (superpoint.SOURCE, superpoint.defines("float32", "float32", "float32", "float32", 256)),
     (superpoint.SOURCE, superpoint.defines("float16", "float16", "float16", "float16", 64)),
