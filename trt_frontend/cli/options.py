@@ -45,11 +45,16 @@ def add_recording(parser: argparse.ArgumentParser, *, optional: bool = False) ->
     )
     parser.add_argument("--topic", help="The image topic to read from a bag.")
     parser.add_argument("--right-topic", help="The right camera's image topic in a bag.")
+    parser.add_argument(
+        "--depth-topic", help="The topic in a bag with depth that is registered to the camera."
+    )
     parser.add_argument("--max-frames", type=positive, metavar="N", help="Stop after N frames.")
 
 
 def given_recording(arguments: argparse.Namespace) -> Recording:
-    return open_recording(arguments.input, arguments.topic, arguments.right_topic)
+    return open_recording(
+        arguments.input, arguments.topic, arguments.right_topic, arguments.depth_topic
+    )
 
 
 def positive(text: str) -> int:

@@ -47,6 +47,7 @@ def run(arguments: argparse.Namespace) -> int:
         arguments.ros_args,
         recording.stereo,
         arguments.wait_for,
+        has_depth=recording.has_depth,
         rate=arguments.rate,
         cameras=cameras,
     )

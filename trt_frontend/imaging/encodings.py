@@ -61,30 +61,37 @@ def decode_raw(
     if layout is None:
         raise ImageError(f"encoding {encoding!r} is not supported; accepted: {', '.join(_LAYOUTS)}")
     described = f"a {width}x{height} {encoding} image"
-    if width < 1 or height < 1:
-        raise ImageError(f"{described} has no pixels; check the camera driver")
     across, down = layout.chroma_block
     if width % across or height % down:
         raise ImageError(f"{described} cannot exist: its pixels come in {across}x{down} blocks")
-    pixel_bytes = layout.channels * layout.sample_bytes
-    if step < width * pixel_bytes:
+    rows = height * 3 // 2 if down == 2 else height
+    columns, sample = width * layout.channels, f"u{layout.sample_bytes}"
+    samples = sample_rows(data, rows, columns, step, sample, is_bigendian, described)
+    if layout.channels > 1:
+        samples = samples.reshape(rows, width, layout.channels)
+    return _to_8_bits(_converted(samples, layout.conversion))
+
+
+def sample_rows(
+    data: Any, rows: int, columns: int, step: int, sample: str, is_bigendian: bool, described: str
+) -> NDArray[Any]:
+    """The samples of a raw image, aligned and in native byte order: a view, if they were so."""
+    if rows < 1 or columns < 1:
+        raise ImageError(f"{described} has no pixels; check the camera driver")
+    dtype = np.dtype((">" if is_bigendian else "<") + sample)
+    if step < columns * dtype.itemsize:
         raise ImageError(
-            f"step is {step}, but a row of {described} takes {width * pixel_bytes} bytes; "
+            f"step is {step}, but a row of {described} takes {columns * dtype.itemsize} bytes; "
             "the publisher has the wrong step or encoding"
         )
-    rows = height * 3 // 2 if down == 2 else height
     if (length := memoryview(data).nbytes) != rows * step:
         raise ImageError(
             f"the data length is {length} bytes, but {described} with step {step} takes "
             f"{rows * step}; the publisher has the wrong size, step or encoding"
         )
-    dtype = np.dtype(f"{'>' if is_bigendian else '<'}u{layout.sample_bytes}")
-    samples = np.frombuffer(data, np.uint8).reshape(rows, step)[:, : width * pixel_bytes]
-    if layout.sample_bytes > 1:
-        samples = np.ascontiguousarray(samples).view(dtype).astype(np.uint16, copy=False)
-    if layout.channels > 1:
-        samples = samples.reshape(rows, width, layout.channels)
-    return _to_8_bits(_converted(samples, layout.conversion))
+    content = np.frombuffer(data, np.uint8)
+    samples: NDArray[Any] = np.ndarray((rows, columns), dtype, content, 0, (step, dtype.itemsize))
+    return samples if dtype.isnative and samples.flags.aligned else samples.astype(sample)
 
 
 def decode_compressed(data: Any, format: str = "") -> NDArray[np.uint8]:
@@ -94,7 +101,14 @@ def decode_compressed(data: Any, format: str = "") -> NDArray[np.uint8]:
     """
     if "compressedDepth" in format:
         raise ImageError(f"format {format!r} is a depth map; use the camera's image topic")
-    content = np.frombuffer(data, np.uint8)
+    image = decode_still(np.frombuffer(data, np.uint8), format)
+    # image_transport compresses a Bayer mosaic as a grey image, and only the format tells.
+    mosaic = _BAYER.get(format[: len("bayer_rggb")]) if image.ndim == 2 else None
+    return _to_8_bits(_converted(image, mosaic))
+
+
+def decode_still(content: NDArray[np.uint8], format: str) -> NDArray[Any]:
+    """An image file's grey or BGR samples, with the 8 or 16 bits that they have."""
     try:
         image = cv2.imdecode(content, cv2.IMREAD_ANYCOLOR | cv2.IMREAD_ANYDEPTH)
     except cv2.error:
@@ -106,9 +120,7 @@ def decode_compressed(data: Any, format: str = "") -> NDArray[np.uint8]:
         )
     if image.dtype not in (np.uint8, np.uint16):
         raise ImageError(f"the image holds {image.dtype} samples; save it with 8 or 16 bits")
-    # image_transport compresses a Bayer mosaic as a grey image, and only the format tells.
-    mosaic = _BAYER.get(format[: len("bayer_rggb")]) if image.ndim == 2 else None
-    return _to_8_bits(_converted(image, mosaic))
+    return image
 
 
 def _converted(samples: NDArray[Any], conversion: int | None) -> NDArray[Any]:

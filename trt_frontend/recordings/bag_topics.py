@@ -20,7 +20,7 @@ def choose_topics(counts: Mapping[str, int], left: str | None, right: str | None
     """Pick one topic, or a left and a right one, from image topics and their message counts."""
     if not counts:
         raise RecordingError("it holds no sensor_msgs Image or CompressedImage; record a camera")
-    listing = ", ".join(f"{topic} ({count} images)" for topic, count in sorted(counts.items()))
+    listing = _listing(counts)
     if right and not left:
         raise RecordingError(f"--right-topic needs --topic for the left camera; it has {listing}")
     if left:
@@ -41,6 +41,14 @@ def choose_topics(counts: Mapping[str, int], left: str | None, right: str | None
     raise RecordingError(
         f"choose a camera with --topic, and --right-topic for stereo; it has {listing}"
     )
+
+
+def depth_topics(counts: Mapping[str, int], name: str | None) -> list[str]:
+    """The topic called `name`; with no name, those named as depth, the fullest and raw first."""
+    if name:
+        return [_find(name, counts, _listing(counts))]
+    named = [topic for topic in counts if _is_depth(topic) and "disparity" not in topic.lower()]
+    return sorted(named, key=lambda topic: (-counts[topic], "/compressed" in topic, topic))
 
 
 def info_topic(
@@ -65,10 +73,15 @@ def is_rectified(image_topic: str) -> bool:
     return bool(re.search(r"(^|_)rect(ified)?(_|$)", _base(image_topic).rpartition("/")[2]))
 
 
+def _listing(counts: Mapping[str, int]) -> str:
+    return ", ".join(f"{topic} ({count} images)" for topic, count in sorted(counts.items()))
+
+
 def _find(name: str, topics: Collection[str], listing: str) -> str:
-    for wanted in name.strip("/"), f"{name.strip('/')}/compressed":
+    transports = ("/compressedDepth", "/compressed")
+    for transport in "", *(transports if _is_depth(name) else transports[::-1]):
         for topic in topics:
-            if topic.strip("/") == wanted:
+            if topic.strip("/") == name.strip("/") + transport:
                 return topic
     raise RecordingError(f"it has no images on {name}; choose from {listing}")
 

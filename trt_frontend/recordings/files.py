@@ -16,6 +16,7 @@ from trt_frontend.recordings.recording import (
     LEFT_FRAME_ID,
     MONO_FRAME_ID,
     RIGHT_FRAME_ID,
+    DepthView,
     Recording,
     Shot,
     View,
@@ -31,6 +32,7 @@ class ShotFiles(NamedTuple):
     stamp_ns: int
     left: str
     right: str | None = None
+    depth: DepthView | None = None
 
 
 class FileRecording(Recording):
@@ -43,6 +45,7 @@ class FileRecording(Recording):
     ) -> None:
         self.name = str(folder)
         self.stereo = any(shot.right for shot in shots)
+        self.has_depth = any(shot.depth for shot in shots)
         self._folder = folder
         self._shots = shots
         self._camera = camera
@@ -53,10 +56,11 @@ class FileRecording(Recording):
 
     def __iter__(self) -> Iterator[Shot]:
         frame_id = LEFT_FRAME_ID if self.stereo else MONO_FRAME_ID
-        for stamp_ns, left, right in self._shots:
+        for stamp_ns, left, right, depth in self._shots:
             yield Shot(
                 self._view(stamp_ns, frame_id, left, self._camera),
                 self._view(stamp_ns, RIGHT_FRAME_ID, right, self._right_camera) if right else None,
+                depth,
             )
 
     def _view(self, stamp_ns: int, frame_id: str, name: str, camera: Camera | None) -> View:
@@ -89,11 +93,14 @@ def list_files(folder: Path, suffixes: Sequence[str]) -> list[Path]:
 
 
 def read_image(path: Path) -> NDArray[np.uint8]:
+    return decode_compressed(read_image_bytes(path))
+
+
+def read_image_bytes(path: Path) -> bytes:
     try:
-        content = path.read_bytes()
+        return path.read_bytes()
     except OSError as error:
         raise RecordingError(f"cannot read {path}: {error.strerror}") from error
-    return decode_compressed(content)
 
 
 def _natural_order(path: Path) -> tuple[list[str | float], str]:

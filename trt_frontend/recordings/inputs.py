@@ -14,32 +14,36 @@ from trt_frontend.recordings.video import VIDEO_SUFFIXES, open_video
 
 
 def open_recording(
-    path: str | Path | None, topic: str | None = None, right_topic: str | None = None
+    path: str | Path | None,
+    topic: str | None = None,
+    right_topic: str | None = None,
+    depth_topic: str | None = None,
 ) -> Recording:
     """Open a bag, data set, image folder, image or video; with no path, the rendered sequence."""
+    topics = topic, right_topic, depth_topic
     if path is None:
-        _refuse_topics("the rendered sequence", topic, right_topic)
+        _refuse_topics("the rendered sequence", *topics)
         return RenderedSequence()
     path = Path(path).expanduser()
     try:
-        return _open(path, topic, right_topic)
+        return _open(path, *topics)
     except OSError as error:
         raise RecordingError(f"cannot read {error.filename or path}: {error.strerror}") from error
 
 
-def _open(path: Path, topic: str | None, right_topic: str | None) -> Recording:
+def _open(path: Path, *topics: str | None) -> Recording:
     if not path.exists():
         raise RecordingError(f"{path} does not exist; check the path")
     # Data sets come first: their folders may also hold a bag or a preview picture.
     for open_data_set in open_euroc, open_kitti, open_tum:
         if (recording := open_data_set(path)) is not None:
-            _refuse_topics(str(path), topic, right_topic)
+            _refuse_topics(str(path), *topics)
             return recording
-    if (recording := open_bag(path, topic, right_topic)) is not None:
+    if (recording := open_bag(path, *topics)) is not None:
         return recording
     for open_pictures in open_images, open_video:
         if (recording := open_pictures(path)) is not None:
-            _refuse_topics(str(path), topic, right_topic)
+            _refuse_topics(str(path), *topics)
             return recording
     raise RecordingError(
         f"{path} is not a recording; give a bag (.bag, .db3, .mcap or a ROS 2 bag's folder), a "
@@ -47,8 +51,8 @@ def _open(path: Path, topic: str | None, right_topic: str | None) -> Recording:
     )
 
 
-def _refuse_topics(name: str, topic: str | None, right_topic: str | None) -> None:
-    if topic or right_topic:
+def _refuse_topics(name: str, *topics: str | None) -> None:
+    if any(topics):
         raise RecordingError(f"{name} is not a bag and has no topics; leave out the topic options")
 
 

@@ -1,13 +1,16 @@
-"""Stereo pairs from two interleaved streams."""
+"""Stereo pairs, and images with their depth, from interleaved streams."""
 
 from collections import deque
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from typing import Generic, TypeVar
 
-from trt_frontend.recordings.recording import Shot, View
+from trt_frontend.recordings.recording import DepthView, Shot, View
 
 # Allows for drivers that stamp each camera on arrival, yet is under half a frame up to 160 Hz.
 TOLERANCE_NS = 3_000_000
+# The TUM benchmark's rule, for sensors whose colour and depth are not synchronised.
+DEPTH_TOLERANCE_NS = 20_000_000
 # How far one camera may run ahead of the other, in frames.
 _BACKLOG = 32
 
@@ -53,3 +56,37 @@ def pair_by_stamp(views: Iterable[tuple[bool, View]]) -> Iterator[Shot]:
     for is_right, view in views:
         yield from (Shot(*pair) for pair in pairer.add(view, view.stamp_ns, is_right))
     yield from (Shot(*pair) for pair in pairer.flush())
+
+
+class DepthPairer:
+    """Gives each shot the depth map with the nearest stamp, of those added near it in time.
+
+    `Pairer` takes the first partner within its tolerance, but this tolerance can span two.
+    """
+
+    def __init__(self) -> None:
+        self._depths: deque[DepthView] = deque(maxlen=3 * _BACKLOG)
+
+    def add(self, depth: DepthView) -> None:
+        self._depths.append(depth)
+
+    def pair(self, shots: Iterable[Shot]) -> Iterator[Shot]:
+        """Call `add` as `shots` is read."""
+        waiting: deque[Shot] = deque()
+        for shot in shots:
+            waiting.append(shot)
+            while waiting and (len(waiting) > _BACKLOG or self._has_passed(waiting[0])):
+                yield self._with_depth(waiting.popleft())
+        yield from map(self._with_depth, waiting)
+
+    def _has_passed(self, shot: Shot) -> bool:
+        # A depth map from much later is from before the stamps started again.
+        return any(0 <= depth.stamp_ns - shot.left.stamp_ns < 10**9 for depth in self._depths)
+
+    def _with_depth(self, shot: Shot) -> Shot:
+        gaps = [abs(depth.stamp_ns - shot.left.stamp_ns) for depth in self._depths]
+        if not gaps or min(gaps) > DEPTH_TOLERANCE_NS:
+            return shot
+        for _ in range(gaps.index(min(gaps))):
+            self._depths.popleft()
+        return replace(shot, depth=self._depths[0])

@@ -1,4 +1,4 @@
-"""What every kind of recording gives: shots, each of one or two views."""
+"""What every kind of recording gives: shots, each of one or two views and perhaps a depth map."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from trt_frontend.errors import ImageError
 from trt_frontend.imaging.camera import Camera
+from trt_frontend.imaging.depth import DepthImage
 
 DEFAULT_RATE_HZ = 20.0
 MONO_FRAME_ID = "camera_optical_frame"
@@ -39,11 +40,30 @@ class View:
 
 
 @dataclass(frozen=True)
+class DepthView:
+    """A depth map that is registered to the left image. Its stamp is its own."""
+
+    stamp_ns: int
+    frame_id: str
+    name: str
+    decode: Callable[[], DepthImage] = field(repr=False)
+
+    @cached_property
+    def image(self) -> DepthImage:
+        """uint16 millimetres or float32 metres, decoded on first use; 0 or NaN is unknown."""
+        try:
+            return self.decode()
+        except ImageError as error:
+            raise ImageError(f"depth frame {self.name}: {error}") from error
+
+
+@dataclass(frozen=True)
 class Shot:
-    """`right` is None for a single camera, and where a stereo recording lacks that frame."""
+    """`right` and `depth` are None where the recording has none, or lacks them for this frame."""
 
     left: View
     right: View | None = None
+    depth: DepthView | None = None
 
 
 class Recording(ABC):
@@ -51,6 +71,7 @@ class Recording(ABC):
 
     name: str
     stereo: bool = False
+    has_depth: bool = False
 
     @abstractmethod
     def __len__(self) -> int:

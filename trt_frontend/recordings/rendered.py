@@ -14,6 +14,7 @@ from trt_frontend.imaging.camera import Camera
 from trt_frontend.recordings.recording import (
     LEFT_FRAME_ID,
     RIGHT_FRAME_ID,
+    DepthView,
     Recording,
     Shot,
     View,
@@ -28,18 +29,24 @@ _room = cache(Room)
 
 
 class RenderedSequence(Recording):
-    """Rectified grey pairs at 20 Hz. The path is the same for any number of frames."""
+    """Rectified grey pairs at 20 Hz. The path is the same for any number of frames.
+
+    With `rgbd`, a shot has the left image and its depth, and no right view.
+    """
 
     name = "rendered room"
     stereo = True
     baseline_m = 0.12
 
-    def __init__(self, frames: int = 120, width: int = 752, height: int = 480) -> None:
+    def __init__(
+        self, frames: int = 120, width: int = 752, height: int = 480, rgbd: bool = False
+    ) -> None:
         if min(frames, width, height) < 1:
             raise ParameterError(
                 f"frames, width and height must be at least 1, not {frames}, {width} and {height}"
             )
         self._frames = frames
+        self.stereo, self.has_depth = not rgbd, rgbd
         focal = _FOCAL_LENGTH_IN_WIDTHS * width
         matrix = np.array([[focal, 0, (width - 1) / 2], [0, focal, (height - 1) / 2], [0, 0, 1]])
         self.camera = Camera(width, height, matrix)
@@ -57,11 +64,14 @@ class RenderedSequence(Recording):
         left = self._pose_in_room(index)
         right = left.copy()
         right[:3, 3] += self.baseline_m * left[:3, 0]
+        stamp_ns = even_stamp_ns(index)
 
         def view(frame_id: str, camera: Camera, pose: NDArray[Any]) -> View:
-            stamp_ns = even_stamp_ns(index)
             return View(stamp_ns, frame_id, str(index), camera, lambda: _room().image(camera, pose))
 
+        if self.has_depth:
+            depth = DepthView(stamp_ns, LEFT_FRAME_ID, str(index), lambda: self.depth(index))
+            return Shot(view(LEFT_FRAME_ID, self.camera, left), depth=depth)
         return Shot(
             view(LEFT_FRAME_ID, self.camera, left), view(RIGHT_FRAME_ID, self.right_camera, right)
         )

@@ -1,6 +1,8 @@
 """Publish a recording as a camera driver would, at a pace that lossless nodes can follow."""
 
+import array
 import logging
+import sys
 import time
 from collections.abc import Callable, Iterable, Sequence
 from itertools import chain
@@ -8,11 +10,11 @@ from typing import Any
 
 from rclpy.duration import Duration
 from rclpy.node import Node
-from sensor_msgs.msg import CameraInfo, CompressedImage
+from sensor_msgs.msg import CameraInfo, CompressedImage, Image
 
 from trt_frontend.errors import ImageError, RecordingError, RosError
 from trt_frontend.imaging.camera import Camera
-from trt_frontend.recordings import Shot, View
+from trt_frontend.recordings import DepthView, Shot, View
 from trt_frontend.ros import messages
 from trt_frontend.ros.camera_node import PREFIXES
 from trt_frontend.ros.consumers import Consumers
@@ -51,9 +53,15 @@ class Player:
         self._cameras, self._check, self._on_publish = cameras, check, on_publish
         self._consumers = Consumers(node)
         self._publishers: list[tuple[Any, Any]] = []
+        self._depth_publisher: Any = None
 
-    def play(self, shots: Iterable[Shot], *, stereo: bool, wait_for: int = 1) -> None:
-        """Play once `wait_for` subscriptions take the images; return when the nodes are done."""
+    def play(
+        self, shots: Iterable[Shot], *, stereo: bool, wait_for: int = 1, has_depth: bool = False
+    ) -> None:
+        """Play once `wait_for` subscriptions take the images; return when the nodes are done.
+
+        `has_depth` advertises `depth` from the start, even if the first shot lacks its depth map.
+        """
         due, previous_ns = 0.0, None
         for shot in shots:
             try:
@@ -62,6 +70,9 @@ class Player:
                 self.skipped += 1
                 _log.warning("skipped a frame: %s", error)
                 continue
+            depth = _depth_message(shot.depth) if shot.depth else None
+            if (has_depth or shot.depth) and self._depth_publisher is None:
+                self._depth_publisher = self._node.create_publisher(Image, "depth", _DEPTH)
             if not self._publishers:
                 # The first shot may lack its right view, which is then taken to be like the left.
                 kinds = type(outgoing[0][1]), type(outgoing[-1][1])
@@ -75,6 +86,8 @@ class Player:
             # A late frame moves the schedule, rather than cause a burst.
             due, previous_ns = max(due, time.monotonic() - 0.005), shot.left.stamp_ns
             self._on_publish(shot)
+            if depth is not None:
+                self._depth_publisher.publish(depth)
             for publisher, message in zip(chain(*self._publishers), chain(*outgoing), strict=False):
                 publisher.publish(message)
             self.sent += 1
@@ -113,7 +126,7 @@ class Player:
 
     def _finish(self) -> None:
         self._wait(lambda: self._behind(0))
-        for publisher in chain(*self._publishers):
+        for publisher in chain(*self._publishers, filter(None, [self._depth_publisher])):
             publisher.wait_for_all_acked(Duration(seconds=5))
         if self._consumers.lost:
             raise RosError(f"{self._consumers.lost} frames never reached a lossless node")
@@ -142,13 +155,35 @@ def _view_messages(view: View, camera: Camera | None) -> tuple[Any, Any]:
     return info, messages.image_to_msg(view.image, header)
 
 
+def _depth_message(depth: DepthView) -> Image | None:
+    try:
+        image = depth.image
+    except (ImageError, RecordingError) as error:
+        _log.warning("sending a frame without its depth: %s", error)
+        return None
+    return Image(
+        header=messages.make_header(depth.stamp_ns, depth.frame_id),
+        height=image.shape[0],
+        width=image.shape[1],
+        encoding="32FC1" if image.dtype.kind == "f" else "16UC1",
+        is_bigendian=int(sys.byteorder == "big"),
+        step=image.shape[1] * image.itemsize,
+        data=array.array("B", image.tobytes()),
+    )
+
+
 def play(
-    shots: Iterable[Shot], ros_args: Sequence[str], stereo: bool, wait_for: int, **options: Any
+    shots: Iterable[Shot],
+    ros_args: Sequence[str],
+    stereo: bool,
+    wait_for: int,
+    has_depth: bool = False,
+    **options: Any,
 ) -> Player:
     """Start ROS and a node named `player`, and play. `options` are `Player`'s."""
     with ros_started(ros_args):
         node = Node("player")
         player = Player(node, **options)
         with spinning(node):
-            player.play(shots, stereo=stereo, wait_for=wait_for)
+            player.play(shots, stereo=stereo, wait_for=wait_for, has_depth=has_depth)
     return player
