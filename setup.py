@@ -34,6 +34,7 @@ setup(
     ],
     entry_points={"console_scripts": ["trt-frontend = trt_frontend.cli.main:main"]},
     install_requires=[
+        "faiss-cpu>=1.7.4",
         "huggingface_hub",
         "numpy>=1.21",
         "onnx",

@@ -41,7 +41,8 @@ def test_a_layer_imports_only_what_it_may(layer):
 def test_importing_the_package_and_its_commands_loads_nothing_heavy():
     script = "import sys, trt_frontend.ros, trt_frontend.cli.main; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", script], text=True).split()
-    heavy = GPU_LIBRARIES | ROS_LIBRARIES | {"onnx", "rosbags", "huggingface_hub", "safetensors"}
+    heavy = GPU_LIBRARIES | ROS_LIBRARIES
+    heavy |= {"faiss", "onnx", "rosbags", "huggingface_hub", "safetensors"}
     assert not heavy & set(loaded) - {"cuda"}  # cuda-bindings registers that name at start-up
     assert "cuda.bindings" not in loaded
 

@@ -72,6 +72,10 @@ class Camera:
         arrays = self.matrix, self.distortion, self.rectification, self.projection
         return self.width, self.height, self.model, *(tuple(array.flat) for array in arrays)
 
+    def rectified(self) -> "Camera":
+        """Describe the images that `image_proc` makes from these: only P applies to them."""
+        return Camera(self.width, self.height, self.projection[:, :3], projection=self.projection)
+
     def rays(self, keypoints: ArrayLike) -> NDArray[np.float32]:
         """Turn (N, 2) pixels into (N, 3) undistorted rays at z = 1, in the raw camera's frame.
 
