@@ -2,23 +2,10 @@ import shutil
 
 import numpy as np
 import pytest
-from rosbags.rosbag2 import Writer
-from rosbags.typesys import Stores, get_typestore
+from support.bags import STORE, image, message, record
 
 from trt_frontend.errors import ImageError, RecordingError
 from trt_frontend.recordings import open_recording
-
-STORE = get_typestore(Stores.ROS2_HUMBLE)
-
-
-def message(kind, second, *fields):
-    stamp = STORE.types["builtin_interfaces/msg/Time"](second, 7)
-    header = STORE.types["std_msgs/msg/Header"](stamp, "optical")
-    return STORE.types[f"sensor_msgs/msg/{kind}"](header, *fields)
-
-
-def image(second, step=4):
-    return message("Image", second, 2, 4, "mono8", 0, step, np.full(8, second, np.uint8))
 
 
 def info(focal, model="plumb_bob"):
@@ -27,20 +14,6 @@ def info(focal, model="plumb_bob"):
     roi = STORE.types["sensor_msgs/msg/RegionOfInterest"](0, 0, 0, 0, False)
     d, r = np.array([-0.1, 0, 0, 0, 0]), np.eye(3).ravel()
     return message("CameraInfo", 0, 2, 4, model, d, k, r, p, 0, 0, roi)
-
-
-def record(path, *entries):
-    """Write (topic, message) entries in order; bytes stand for a damaged message."""
-    with Writer(path, version=8) as writer:
-        connections = {}
-        for time, (topic, content) in enumerate(entries, start=1):
-            if topic not in connections:
-                kind = content.__msgtype__
-                connections[topic] = writer.add_connection(topic, kind, typestore=STORE)
-            if not isinstance(content, bytes):
-                content = STORE.serialize_cdr(content, content.__msgtype__)
-            writer.write(connections[topic], time, content)
-    return path
 
 
 def test_views_keep_their_header_and_get_camera_info_that_comes_later(tmp_path):

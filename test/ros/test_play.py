@@ -10,6 +10,7 @@ from support.processes import wait_until
 from support.quality import assert_identical, noise
 
 from trt_frontend import OrbExtractor, SuperPointExtractor
+from trt_frontend.imaging.depth import decode_depth
 from trt_frontend.recordings import open_recording
 from trt_frontend.ros import features_from_msg, rays_from_msg
 from trt_frontend.ros.messages import make_header
@@ -88,13 +89,28 @@ def test_an_unreadable_frame_costs_only_itself_and_a_loop_starts_again(rig, fold
     assert (infos[0].width, infos[0].height, infos[0].k.any()) == (320, 240, False)
 
 
-def test_a_calibration_file_and_a_video(rig, data):
+def test_a_calibration_file_and_a_video(rig, data, tmp_path):
     images, infos = rig.listen("image", Image), rig.listen("camera_info", CameraInfo)
-    video, calibration = (
-        data / "pets09-walking/vtest_100.avi",
-        data / "calibration/ros/euroc_left.yaml",
-    )
+    video, calibration = data / "pets09-walking/vtest_100.avi", tmp_path / "camera.yaml"
+    text = (data / "calibration/ros/euroc_left.yaml").read_text()
+    calibration.write_text(text.replace("width: 752", "width: 768").replace("t: 480", "t: 576"))
     assert rig.run("play", video, "--max-frames", 3, "--calibration", calibration).finish() == 0
     wait_until(lambda: len(images) == len(infos) == 3)
     assert (images[0].encoding, infos[0].header) == ("bgr8", images[0].header)
     assert infos[0].k[0] == pytest.approx(458.654)
+
+
+def test_depth_is_published_with_its_own_stamp_and_a_bad_one_costs_only_itself(rig, folder):
+    samples = np.random.default_rng(0).integers(0, 40000, (240, 320), np.uint16)
+    cv2.imwrite(str(folder / "depth.png"), samples)
+    (folder / "rgb.txt").write_text("1.0 0.png\n1.1 1.png\n1.2 2.png\n")
+    (folder / "depth.txt").write_text("1.11 absent.png\n1.19 depth.png\n")
+    images, depths = rig.listen("image", Image), rig.listen("depth", Image)
+    player = rig.run("play", folder, "--rate", 0)
+    assert player.finish() == 0
+    assert "without its depth" in player.log
+    wait_until(lambda: (len(images), len(depths)) == (3, 1))
+    (depth,) = depths
+    assert depth.header == make_header(1_190_000_000, images[0].header.frame_id)
+    metres = decode_depth(depth.data, depth.width, depth.height, depth.step, depth.encoding)
+    np.testing.assert_allclose(metres, samples / 5000, rtol=1e-6)

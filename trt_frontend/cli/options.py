@@ -6,6 +6,7 @@ from typing import Any
 
 from trt_frontend.parameters import Parameters
 from trt_frontend.recordings import Recording, open_recording
+from trt_frontend.recordings.calibrated import Calibrated
 
 
 def add_parameters(
@@ -48,13 +49,24 @@ def add_recording(parser: argparse.ArgumentParser, *, optional: bool = False) ->
     parser.add_argument(
         "--depth-topic", help="The topic in a bag with depth that is registered to the camera."
     )
+    parser.add_argument(
+        "--calibration",
+        metavar="FILE",
+        help="A ROS, Kalibr, EuRoC or KITTI calibration of the camera or the pair, "
+        "in place of the recording's own.",
+    )
+    parser.add_argument(
+        "--right-calibration", metavar="FILE", help="The same, for the right camera."
+    )
     parser.add_argument("--max-frames", type=positive, metavar="N", help="Stop after N frames.")
 
 
 def given_recording(arguments: argparse.Namespace) -> Recording:
-    return open_recording(
+    recording = open_recording(
         arguments.input, arguments.topic, arguments.right_topic, arguments.depth_topic
     )
+    files = arguments.calibration, arguments.right_calibration
+    return Calibrated(recording, *files) if any(files) else recording
 
 
 def positive(text: str) -> int:

@@ -5,7 +5,6 @@ from itertools import chain, islice, repeat
 
 from trt_frontend.cli import options
 from trt_frontend.errors import ParameterError
-from trt_frontend.recordings.calibration import read_calibration
 from trt_frontend.ros.environment import require_ros
 
 
@@ -25,10 +24,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="N",
         help="Subscribing processes to wait for before the first frame. Default: 1.",
     )
-    parser.add_argument("--calibration", metavar="FILE", help="ROS or EuRoC camera YAML.")
-    parser.add_argument(
-        "--right-calibration", metavar="FILE", help="The same, for the right camera."
-    )
     parser.epilog = "ROS arguments come last: --ros-args -r image:=/image_raw"
 
 
@@ -36,8 +31,6 @@ def run(arguments: argparse.Namespace) -> int:
     if not arguments.rate >= 0:
         raise ParameterError(f"--rate must be 0 or more, not {arguments.rate}")
     recording = options.given_recording(arguments)
-    files = arguments.calibration, arguments.right_calibration
-    cameras = [read_calibration(path) if path else None for path in files]
     require_ros()
     from trt_frontend.ros.player import play
 
@@ -49,7 +42,6 @@ def run(arguments: argparse.Namespace) -> int:
         arguments.wait_for,
         has_depth=recording.has_depth,
         rate=arguments.rate,
-        cameras=cameras,
     )
     skipped = f", skipped {player.skipped} unreadable ones" if player.skipped else ""
     print(f"Played {player.sent} frames{skipped}")

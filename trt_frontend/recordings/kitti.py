@@ -15,7 +15,8 @@ from trt_frontend.recordings.files import (
     read_image,
 )
 from trt_frontend.recordings.recording import Recording, even_stamp_ns
-from trt_frontend.recordings.text import read_lines
+from trt_frontend.recordings.rig import stated_camera
+from trt_frontend.recordings.text import MAX_CALIBRATION_BYTES, Line, read_lines
 
 _RATE_HZ = 10.0
 
@@ -24,8 +25,7 @@ def open_kitti(path: Path) -> Recording | None:
     folder = _sequence_folder(path)
     if folder is None:
         return None
-    # Cameras 0 and 1 are the grey pair; 2 and 3 are the colour pair, a separate download.
-    first = 0 if list_files(folder / "image_0", IMAGE_SUFFIXES) else 2
+    first = _first_camera(folder)
     lefts, rights = (list_files(folder / f"image_{n}", IMAGE_SUFFIXES) for n in (first, first + 1))
     if not lefts:
         raise RecordingError(f"{folder} has no images in image_0 or image_2; unpack them there")
@@ -37,7 +37,34 @@ def open_kitti(path: Path) -> Recording | None:
     if not (folder / "calib.txt").exists():
         return FileRecording(folder, shots)
     keys = [f"P{first}", f"P{first + 1}"] if rights else [f"P{first}"]
-    return FileRecording(folder, shots, *_cameras(folder / "calib.txt", keys, _image_size(lefts)))
+    path = folder / "calib.txt"
+    return FileRecording(folder, shots, *_cameras(path, _lines(path), keys, _image_size(lefts)))
+
+
+def kitti_cameras(path: Path, size: tuple[int, int] | None = None) -> list[Camera]:
+    """The rectified cameras of a calib.txt, or of the raw data's calib_cam_to_cam.txt."""
+    lines = _lines(path)
+    first = _first_camera(path.parent)
+    if f"P{first}" not in lines:
+        first = 2 - first
+    if line := lines.get(f"S{first}"):
+        size = _stated_size(line)
+    elif size is None:
+        images = list_files(path.parent / f"image_{first}", IMAGE_SUFFIXES)
+        if not images:
+            raise CalibrationError(
+                f"{path} states no image size; keep it beside its image_{first} folder, "
+                f"or add a line 'S_rect_0{first}: WIDTH HEIGHT'"
+            )
+        size = _image_size(images)
+    keys = [f"P{first}", f"P{first + 1}"] if f"P{first + 1}" in lines else [f"P{first}"]
+    return _cameras(path, lines, keys, size)
+
+
+def _first_camera(folder: Path) -> int:
+    # Cameras 0 and 1 are the grey pair; 2 and 3 are the colour pair, a separate download.
+    grey, colour = (list_files(folder / f"image_{n}", IMAGE_SUFFIXES) for n in (0, 2))
+    return 2 if colour and not grey else 0
 
 
 def _sequence_folder(path: Path) -> Path | None:
@@ -83,8 +110,23 @@ def _image_size(images: list[Path]) -> tuple[int, int]:
     raise RecordingError(f"no image in {images[0].parent} can be decoded; unpack them again")
 
 
-def _cameras(path: Path, keys: list[str], size: tuple[int, int]) -> list[Camera]:
-    lines = {line.text.partition(":")[0].strip(): line for line in read_lines(path)}
+def _lines(path: Path) -> dict[str, Line]:
+    """By key, with the raw data's P_rect_00 and S_rect_00 as P0 and S0."""
+    lines = read_lines(path, MAX_CALIBRATION_BYTES)
+    return {line.text.partition(":")[0].strip().replace("_rect_0", ""): line for line in lines}
+
+
+def _stated_size(line: Line) -> tuple[int, int]:
+    try:
+        width, height = (int(float(cell)) for cell in line.text.partition(":")[2].split())
+    except (ValueError, OverflowError):
+        raise CalibrationError(str(line.error("a key, a width and a height"))) from None
+    return width, height
+
+
+def _cameras(
+    path: Path, lines: dict[str, Line], keys: list[str], size: tuple[int, int]
+) -> list[Camera]:
     cameras: list[Camera] = []
     for key in keys:
         if key not in lines:
@@ -92,8 +134,13 @@ def _cameras(path: Path, keys: list[str], size: tuple[int, int]) -> list[Camera]
         line = lines[key]
         try:
             projection = np.array(line.text.partition(":")[2].split(), np.float64).reshape(3, 4)
-            cameras.append(Camera(*size, projection[:, :3], projection=projection))
-        except (ValueError, CalibrationError) as error:
+            lens = np.zeros(0), "plumb_bob"
+            cameras.append(
+                stated_camera(np.array(size), projection[:, :3], *lens, None, projection)
+            )
+        except CalibrationError as error:
+            raise CalibrationError(f"{path}, line {line.number}: {error}") from error
+        except ValueError as error:
             raise CalibrationError(
                 f"{path}, line {line.number}: {key} must be a 3x4 projection matrix, "
                 f"as 12 numbers with spaces between them ({error})"

@@ -3,6 +3,7 @@
 from collections import deque
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
+from itertools import pairwise
 from typing import Generic, TypeVar
 
 from trt_frontend.recordings.recording import DepthView, Shot, View
@@ -80,8 +81,11 @@ class DepthPairer:
         yield from map(self._with_depth, waiting)
 
     def _has_passed(self, shot: Shot) -> bool:
-        # A depth map from much later is from before the stamps started again.
-        return any(0 <= depth.stamp_ns - shot.left.stamp_ns < 10**9 for depth in self._depths)
+        # A later depth map alone says nothing: it may be from before the stamps started again.
+        stamps = [depth.stamp_ns for depth in self._depths]
+        return len(stamps) > 2 * _BACKLOG or any(
+            before <= shot.left.stamp_ns <= after for before, after in pairwise(stamps)
+        )
 
     def _with_depth(self, shot: Shot) -> Shot:
         gaps = [abs(depth.stamp_ns - shot.left.stamp_ns) for depth in self._depths]

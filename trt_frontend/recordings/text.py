@@ -10,13 +10,26 @@ from trt_frontend.errors import FrontendError, RecordingError
 
 # A ROS stamp holds its seconds in an int32.
 _STAMP_LIMIT_NS = 2**31 * 10**9
+MAX_CALIBRATION_BYTES = 1 << 18
+# Over two million lines of stamps and file names.
+MAX_INDEX_BYTES = 1 << 27
 
 
-def read_text(path: Path, error_type: type[FrontendError] = RecordingError) -> str:
+def read_text(
+    path: Path, error_type: type[FrontendError] = RecordingError, max_bytes: int = MAX_INDEX_BYTES
+) -> str:
     try:
-        text = path.read_text(encoding="utf-8-sig", errors="replace")
+        with path.open(encoding="utf-8-sig", errors="replace") as file:
+            # A pipe states no size.
+            too_large = (
+                path.stat().st_size > max_bytes or len(text := file.read(max_bytes + 1)) > max_bytes
+            )
     except OSError as error:
         raise error_type(f"cannot read {path}: {error.strerror}") from error
+    if too_large:
+        raise error_type(
+            f"{path} is over the limit of {max_bytes >> 10} KiB; check that it is the right file"
+        )
     if "\0" in text:
         raise error_type(f"{path} is binary or UTF-16; save it as UTF-8 text")
     return text
@@ -44,8 +57,8 @@ class Line(NamedTuple):
         raise self.error(f"a time in {'nanoseconds' if unit_ns == 1 else 'seconds'}")
 
 
-def read_lines(path: Path) -> Iterator[Line]:
+def read_lines(path: Path, max_bytes: int = MAX_INDEX_BYTES) -> Iterator[Line]:
     """The lines that are neither blank nor a comment, without their trailing comments."""
-    for number, line in enumerate(read_text(path).split("\n"), start=1):
+    for number, line in enumerate(read_text(path, max_bytes=max_bytes).split("\n"), start=1):
         if text := re.sub(r"(^|\s)#.*", "", line).strip():
             yield Line(path, number, text)

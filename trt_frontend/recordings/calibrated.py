@@ -1,0 +1,83 @@
+"""A recording with its cameras from calibration files."""
+
+import logging
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import replace
+from itertools import islice
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+from trt_frontend.errors import CalibrationError, ImageError, RecordingError
+from trt_frontend.imaging.camera import Camera
+from trt_frontend.recordings.calibration import read_cameras
+from trt_frontend.recordings.recording import Recording, Shot, View
+
+# How many shots to go through for an image that can be read.
+_TRIES = 50
+
+_log = logging.getLogger(__name__)
+
+
+class Calibrated(Recording):
+    """A camera that the files do not describe keeps the recording's own calibration."""
+
+    def __init__(
+        self, recording: Recording, path: str | Path | None, right_path: str | Path | None = None
+    ) -> None:
+        self.name, self.stereo = recording.name, recording.stereo
+        self.has_depth = recording.has_depth
+        self._recording = recording
+        left_size = _first_size(recording, "left")
+        right_size = _first_size(recording, "right") if self.stereo else None
+        self._left = self._right = None
+        if path:
+            self._left, self._right = read_cameras(path, right_path, left_size)
+        elif right_path:
+            first, second = read_cameras(right_path, None, right_size or left_size)
+            self._right = second or first
+        if right_path and not self.stereo:
+            _log.warning("%s has no right camera, so %s is not used", self.name, right_path)
+        for file, camera, size in (
+            (path, self._left, left_size),
+            (right_path or path, self._right, right_size),
+        ):
+            if camera and size and size != (camera.width, camera.height):
+                raise CalibrationError(
+                    f"{file} is for {camera.width}x{camera.height} images, but those of "
+                    f"{self.name} are {size[0]}x{size[1]}; give a calibration made at that size"
+                )
+
+    def __len__(self) -> int:
+        return len(self._recording)
+
+    def __iter__(self) -> Iterator[Shot]:
+        for shot in self._recording:
+            right = _with_camera(shot.right, self._right) if shot.right else None
+            yield replace(shot, left=_with_camera(shot.left, self._left), right=right)
+
+
+def _first_size(recording: Recording, side: str) -> tuple[int, int] | None:
+    for shot in islice(recording, _TRIES):
+        with suppress(ImageError, RecordingError):
+            if view := getattr(shot, side):
+                return view.image.shape[1], len(view.image)
+    return None
+
+
+def _with_camera(view: View, camera: Camera | None) -> View:
+    if camera is None:
+        return view
+
+    def decode() -> NDArray[np.uint8]:
+        image = view.decode()
+        if image.shape[:2] != (camera.height, camera.width):
+            raise ImageError(
+                f"the image is {image.shape[1]}x{len(image)}, but the calibration is for "
+                f"{camera.width}x{camera.height}; split the recording where its size changes"
+            )
+        return image
+
+    return replace(view, camera=camera, decode=decode)

@@ -1,0 +1,47 @@
+"""YAML as calibration tools write it, read as plain text, lists and mappings."""
+
+import re
+from typing import Any
+
+import yaml
+
+_MAX_VALUES = 100_000
+_MAX_NESTING = 32
+
+
+def yaml_mappings(text: str) -> list[dict[str, Any]]:
+    """The documents that are mappings. Raises ValueError, with the cause."""
+    # Neither OpenCV's `%YAML:1.0` nor indenting with tabs is YAML, but both are common.
+    text = re.sub(r"(?m)^[ \t]*%YAML.*", "", text).expandtabs(2)
+    try:
+        _check_size(text)
+        # BaseLoader leaves scalars as text and ignores tags, such as !!opencv-matrix.
+        documents = list(yaml.load_all(text, yaml.BaseLoader))
+    except (yaml.YAMLError, OverflowError, RecursionError) as error:
+        mark = getattr(error, "problem_mark", None)
+        cause = f"line {mark.line + 1}: {getattr(error, 'problem', '')}" if mark else error
+        raise ValueError(cause) from error
+    return [document for document in documents if isinstance(document, dict)]
+
+
+def _check_size(text: str) -> None:
+    """An alias counts for all that it stands for: a few lines of them can make gigabytes."""
+    total = 0
+    sizes: dict[str | None, int] = {}
+    opened: list[tuple[str | None, int]] = []
+    for event in yaml.parse(text, yaml.BaseLoader):
+        if isinstance(event, yaml.AliasEvent):
+            total += sizes.get(event.anchor, 1)
+        elif isinstance(event, yaml.ScalarEvent):
+            sizes[event.anchor] = 1 + len(event.value) // 32
+            total += sizes[event.anchor]
+        elif isinstance(event, yaml.CollectionStartEvent):
+            opened.append((event.anchor, total))
+            total += 1
+        elif isinstance(event, yaml.CollectionEndEvent):
+            anchor, before = opened.pop()
+            sizes[anchor] = total - before
+        if total > _MAX_VALUES or len(opened) > _MAX_NESTING:
+            raise ValueError(
+                f"over {_MAX_VALUES} values with its aliases, or {_MAX_NESTING} levels"
+            )
