@@ -7,13 +7,15 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-import yaml
-
+from trt_frontend.backend.plain_yaml import yaml_documents
 from trt_frontend.detection import coco
 from trt_frontend.errors import ModelError
 
 _KEYS = ("names", "id2label")
 _FORMS = "Give one name a line, YAML with `names`, or JSON with `id2label`."
+_MAX_CHARACTERS = 1 << 22
+# A NUL would cut a ROS string short, an escape drive a terminal, and a surrogate fail to encode.
+_NOT_TEXT = re.compile(r"[\x00-\x08\x0e-\x1b\x7f-\x84\x86-\x9f\ud800-\udfff]")
 
 
 def given_names(metadata: Mapping[str, Any], labels_path: str) -> dict[int, str] | None:
@@ -41,14 +43,17 @@ def default_names(class_count: int | None) -> dict[int, str]:
 
 def _read_file(path: Path) -> dict[int, str]:
     try:
-        text = path.read_text(encoding="utf-8-sig")
+        with path.open(encoding="utf-8-sig") as file:
+            text = file.read(_MAX_CHARACTERS + 1)
     except OSError as error:
         raise ModelError(f"cannot read the class names {path}: {error.strerror}") from error
     except UnicodeDecodeError as error:
         raise ModelError(f"{path} is not UTF-8 text; save it as that. {_FORMS}") from error
+    if len(text) > _MAX_CHARACTERS:
+        raise ModelError(f"{path} is over the limit of {_MAX_CHARACTERS >> 20} MiB. {_FORMS}")
     try:
         return _by_id(_parse_file(text, path.suffix.lower()))
-    except (ValueError, RecursionError, yaml.YAMLError) as error:
+    except (ValueError, RecursionError) as error:
         raise ModelError(f"the class names in {path} cannot be used: {error}. {_FORMS}") from error
 
 
@@ -57,7 +62,9 @@ def _parse_file(text: str, suffix: str) -> Any:
         document = _parse_literal(text)
     elif suffix in (".yaml", ".yml") or re.search(r"^names\s*:|\A\s*\[", text, re.MULTILINE):
         # Every scalar stays text, so that the classes `no`, `on` and `007` keep their names.
-        document = yaml.load(text, yaml.BaseLoader)
+        document, *others = yaml_documents(text) or [None]
+        if others:
+            raise ValueError("it holds several YAML documents")
     else:
         return _parse_lines(text)
     if isinstance(document, dict):
@@ -101,4 +108,6 @@ def _by_id(names: Any) -> dict[int, str]:
             raise ValueError(f"{class_id!r} is not a class number")
         if not isinstance(name, str | int) or not str(name).strip():
             raise ValueError(f"class {class_id} has no name")
+        if _NOT_TEXT.search(str(name)):
+            raise ValueError(f"the name of class {class_id}, {name!r:.80}, has a control character")
     return {int(key): " ".join(str(names[key]).split()) for key in sorted(names, key=int)}

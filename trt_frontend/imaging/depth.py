@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from trt_frontend.errors import ImageError
-from trt_frontend.imaging.encodings import decode_still, sample_rows
+from trt_frontend.imaging.encodings import check_size, decode_still, sample_rows
 
 # 0 and NaN both mean that the depth is unknown.
 DepthImage = NDArray[Any]
@@ -31,6 +31,7 @@ def decode_depth(
             f"encoding {encoding!r} is not a depth map; accepted: 16UC1 and mono16 "
             "(millimetres), 32FC1 (metres)"
         )
+    check_size(width, height)
     described = f"a {width}x{height} {encoding} image"
     return sample_rows(data, height, width, step, sample, is_bigendian, described)
 

@@ -1,12 +1,15 @@
 """The bytes of ROS image messages, as 8-bit grey (H, W) or BGR (H, W, 3) arrays."""
 
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 import cv2
 import numpy as np
 from numpy.typing import NDArray
 
+from trt_frontend.backend.frames import MAX_PIXELS, MAX_SIDE
 from trt_frontend.errors import ImageError
+from trt_frontend.imaging.headers import stated_size
 
 
 class _Layout(NamedTuple):
@@ -61,15 +64,27 @@ def decode_raw(
     if layout is None:
         raise ImageError(f"encoding {encoding!r} is not supported; accepted: {', '.join(_LAYOUTS)}")
     described = f"a {width}x{height} {encoding} image"
+    check_size(width, height)
     across, down = layout.chroma_block
     if width % across or height % down:
         raise ImageError(f"{described} cannot exist: its pixels come in {across}x{down} blocks")
     rows = height * 3 // 2 if down == 2 else height
+    if down == 2 and 2 * step >= 3 * width and memoryview(data).nbytes == height * step:
+        # These drivers keep to `length = height * step`, which makes a step of 1.5 rows.
+        step = 2 * step // 3
     columns, sample = width * layout.channels, f"u{layout.sample_bytes}"
     samples = sample_rows(data, rows, columns, step, sample, is_bigendian, described)
     if layout.channels > 1:
         samples = samples.reshape(rows, width, layout.channels)
     return _to_8_bits(_converted(samples, layout.conversion))
+
+
+def check_size(width: int, height: int) -> None:
+    if max(width, height) > MAX_SIDE or width * height > MAX_PIXELS:
+        raise ImageError(
+            f"a {width}x{height} image is over the limit of {MAX_SIDE} pixels a side and "
+            f"{MAX_PIXELS} in all; scale it down"
+        )
 
 
 def sample_rows(
@@ -102,21 +117,23 @@ def decode_compressed(data: Any, format: str = "") -> NDArray[np.uint8]:
     if "compressedDepth" in format:
         raise ImageError(f"format {format!r} is a depth map; use the camera's image topic")
     image = decode_still(np.frombuffer(data, np.uint8), format)
-    # image_transport compresses a Bayer mosaic as a grey image, and only the format tells.
-    mosaic = _BAYER.get(format[: len("bayer_rggb")]) if image.ndim == 2 else None
-    return _to_8_bits(_converted(image, mosaic))
+    # image_transport compresses a Bayer mosaic as grey and RGB as BGR. Only the format tells.
+    if image.ndim == 2:
+        return _to_8_bits(_converted(image, _BAYER.get(format[: len("bayer_rggb")])))
+    return _to_8_bits(_converted(image, cv2.COLOR_RGB2BGR if "compressed rgb" in format else None))
 
 
 def decode_still(content: NDArray[np.uint8], format: str) -> NDArray[Any]:
     """An image file's grey or BGR samples, with the 8 or 16 bits that they have."""
-    try:
-        image = cv2.imdecode(content, cv2.IMREAD_ANYCOLOR | cv2.IMREAD_ANYDEPTH)
-    except cv2.error:
-        image = None
+    image = None
+    if size := stated_size(content.data):
+        check_size(*size)
+        with suppress(cv2.error):
+            image = cv2.imdecode(content, cv2.IMREAD_ANYCOLOR | cv2.IMREAD_ANYDEPTH)
     if image is None:
         raise ImageError(
             f"cannot decode {content.size} bytes{f' of format {format!r}' if format else ''}: "
-            "the data is damaged, too large, or not a still image such as JPEG or PNG"
+            "the data is damaged, or not a JPEG, PNG, BMP, PNM, TIFF or WebP image"
         )
     if image.dtype not in (np.uint8, np.uint16):
         raise ImageError(f"the image holds {image.dtype} samples; save it with 8 or 16 bits")
@@ -124,6 +141,12 @@ def decode_still(content: NDArray[np.uint8], format: str) -> NDArray[Any]:
 
 
 def _converted(samples: NDArray[Any], conversion: int | None) -> NDArray[Any]:
+    if conversion is not None and conversion in _BAYER.values() and min(samples.shape) < 3:
+        # OpenCV leaves so small a mosaic black.
+        height, width = samples.shape
+        return cv2.cvtColor(np.pad(samples, 2, "reflect"), conversion)[
+            2 : 2 + height, 2 : 2 + width
+        ]
     return samples if conversion is None else cv2.cvtColor(samples, conversion)
 
 

@@ -14,7 +14,8 @@ from trt_frontend.imaging.camera import Camera, camera_from_info
 from trt_frontend.imaging.depth import decode_compressed_depth, decode_depth
 from trt_frontend.imaging.encodings import decode_compressed, decode_raw
 from trt_frontend.recordings.bag_depth import Stream, is_registered
-from trt_frontend.recordings.bag_reader import BagReader, Record, bag_parts
+from trt_frontend.recordings.bag_files import bag_parts
+from trt_frontend.recordings.bag_reader import BagReader, Record
 from trt_frontend.recordings.bag_topics import choose_topics, depth_topics, info_topic, is_rectified
 from trt_frontend.recordings.pairing import (
     DEPTH_TOLERANCE_NS,

@@ -1,5 +1,6 @@
 """The messages of ROS 1 and ROS 2 bags, through rosbags."""
 
+import io
 from collections import Counter
 from collections.abc import Collection, Generator, Iterator
 from contextlib import contextmanager
@@ -8,9 +9,18 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from trt_frontend.errors import RecordingError
-from trt_frontend.recordings.files import list_files
+from trt_frontend.recordings.bag_files import Staging, bag_parts, storage_suffix, zstd
+from trt_frontend.recordings.files import MAX_IMAGE_BYTES
 
-_ROS2_SUFFIXES = (".db3", ".mcap")
+__all__ = ["BagReader", "Record", "bag_parts"]
+
+_ZSTD_MAGIC = b"\x28\xb5\x2f\xfd"
+_BLOCK_BYTES = 1 << 22
+_REPAIRS = {
+    ".bag": "`rosbag reindex`",
+    ".db3": "sqlite3's `.recover`, then `ros2 bag reindex`",
+    ".mcap": "`mcap recover`, then `ros2 bag reindex`",
+}
 
 
 class Record(NamedTuple):
@@ -25,7 +35,8 @@ class BagReader:
 
     def __init__(self, parts: list[Path]) -> None:
         self._parts = parts
-        self._ros1 = parts[0].suffix.lower() == ".bag"
+        self._ros1 = storage_suffix(parts[0]) == ".bag"
+        self._staging = Staging()
 
     def counts(self) -> Counter[tuple[str, str]]:
         """The number of messages for each topic and type."""
@@ -49,7 +60,9 @@ class BagReader:
         store = _typestore(self._ros1)
         deserialize = store.deserialize_ros1 if self._ros1 else store.deserialize_cdr
         try:
-            return deserialize(data, message_type)
+            # rosbag2 can compress each message. CDR itself starts with a zero.
+            is_packed = not self._ros1 and data[:4] == _ZSTD_MAGIC
+            return deserialize(_unpacked(data) if is_packed else data, message_type)
         except Exception:  # Which one depends on the damage, and on the version of rosbags.
             return None
 
@@ -60,31 +73,27 @@ class BagReader:
         except ImportError as error:
             raise RecordingError(f"reading {part} needs rosbags: pip install rosbags") from error
         try:
-            with rosbag1.Reader(part) if self._ros1 else rosbag2.Reader(part) as reader:
+            path = self._staging.readable(part)
+            with rosbag1.Reader(path) if self._ros1 else rosbag2.Reader(path) as reader:
                 yield reader
+        except RecordingError:
+            raise
         except Exception as error:  # rosbags lets those of SQLite and the decompressors through.
-            repair = "`rosbag reindex`" if self._ros1 else "`ros2 bag reindex` or `mcap recover`"
+            repair = _REPAIRS.get(storage_suffix(part), "`ros2 bag reindex`")
             raise RecordingError(
                 f"cannot read the bag {part}: {str(error).rstrip('.') or type(error).__name__}; "
                 f"if its recording was cut short, repair it with {repair}"
             ) from error
 
 
-def bag_parts(path: Path) -> list[Path]:
-    """What to read, in order, for the bag at `path`; nothing if that is not a bag."""
-    if not path.is_dir():
-        return [path] if path.suffix.lower() in (".bag", *_ROS2_SUFFIXES) else []
-    storage = list_files(path, (*_ROS2_SUFFIXES, ".zstd"))
-    if storage and (path / "metadata.yaml").is_file():
-        return [path]
-    # A recorder that is killed writes no metadata.yaml.
-    parts = list_files(path, _ROS2_SUFFIXES) or list_files(path, (".bag",))
-    if len({part.stem.rstrip("0123456789") for part in parts}) > 1 or (
-        len(parts) > 1 and not parts[0].stem.endswith("_0")
-    ):
-        names = ", ".join(part.name for part in parts)
-        raise RecordingError(f"{path} holds several bags; give one of them: {names}")
-    return parts
+def _unpacked(data: bytes) -> bytes:
+    blocks = []
+    with zstd().open(io.BytesIO(data), "rb") as source:
+        while block := source.read(_BLOCK_BYTES):
+            blocks.append(block)
+            if len(blocks) > MAX_IMAGE_BYTES // _BLOCK_BYTES:
+                raise ValueError("the message is larger than any image")
+    return b"".join(blocks)
 
 
 @cache

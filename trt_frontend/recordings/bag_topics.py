@@ -74,7 +74,10 @@ def is_rectified(image_topic: str) -> bool:
 
 
 def _listing(counts: Mapping[str, int]) -> str:
-    return ", ".join(f"{topic} ({count} images)" for topic, count in sorted(counts.items()))
+    # As repr has them, so that no control character reaches the terminal.
+    return ", ".join(
+        f"{repr(name)[1:-1]} ({count} images)" for name, count in sorted(counts.items())
+    )
 
 
 def _find(name: str, topics: Collection[str], listing: str) -> str:

@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from trt_frontend.backend.plain_yaml import yaml_documents
 from trt_frontend.errors import CalibrationError
 from trt_frontend.imaging.camera import Camera
 from trt_frontend.recordings.rig import Mounted, stated_camera
-from trt_frontend.recordings.yaml_text import yaml_mappings
 
 _KINDS = "a ROS camera YAML or INI, a Kalibr camchain, a EuRoC sensor.yaml or a KITTI calib.txt"
 _KALIBR_MODELS = {"none": "plumb_bob", "equi": "equidistant"}
@@ -19,7 +19,7 @@ Document = dict[str, Any]
 
 def yaml_cameras(text: str) -> list[Mounted]:
     try:
-        documents = yaml_mappings(text)
+        documents = [each for each in yaml_documents(text) if isinstance(each, dict)]
     except ValueError as error:
         raise CalibrationError(f"not valid YAML ({error}); give {_KINDS}") from error
     if len(documents) > 1:

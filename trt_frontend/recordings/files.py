@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from trt_frontend.backend.frames import MAX_PIXELS
 from trt_frontend.errors import RecordingError
 from trt_frontend.imaging.camera import Camera
 from trt_frontend.imaging.encodings import decode_compressed
@@ -24,6 +25,8 @@ from trt_frontend.recordings.recording import (
 )
 
 IMAGE_SUFFIXES = (".bmp", ".jpeg", ".jpg", ".pgm", ".png", ".pnm", ".ppm", ".tif", ".tiff", ".webp")
+# The most pixels that are accepted, as 16-bit BGRA.
+MAX_IMAGE_BYTES = 8 * MAX_PIXELS
 
 
 class ShotFiles(NamedTuple):
@@ -98,6 +101,11 @@ def read_image(path: Path) -> NDArray[np.uint8]:
 
 def read_image_bytes(path: Path) -> bytes:
     try:
+        # A list of images can name a device or a pipe, which would never end.
+        if path.stat().st_size > MAX_IMAGE_BYTES or not path.is_file():
+            raise RecordingError(
+                f"{path} is not an image file of at most {MAX_IMAGE_BYTES >> 20} MiB; replace it"
+            )
         return path.read_bytes()
     except OSError as error:
         raise RecordingError(f"cannot read {path}: {error.strerror}") from error

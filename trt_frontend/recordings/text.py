@@ -13,6 +13,7 @@ _STAMP_LIMIT_NS = 2**31 * 10**9
 MAX_CALIBRATION_BYTES = 1 << 18
 # Over two million lines of stamps and file names.
 MAX_INDEX_BYTES = 1 << 27
+_CONTROL = re.compile(r"[\x00-\x08\x0e-\x1f\x7f-\x9f]")
 
 
 def read_text(
@@ -61,4 +62,6 @@ def read_lines(path: Path, max_bytes: int = MAX_INDEX_BYTES) -> Iterator[Line]:
     """The lines that are neither blank nor a comment, without their trailing comments."""
     for number, line in enumerate(read_text(path, max_bytes=max_bytes).split("\n"), start=1):
         if text := re.sub(r"(^|\s)#.*", "", line).strip():
+            if control := _CONTROL.search(text):
+                raise Line(path, number, text).error(f"text without {control[0]!r}")
             yield Line(path, number, text)

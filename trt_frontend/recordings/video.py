@@ -1,5 +1,6 @@
 """Video files, through OpenCV."""
 
+import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
@@ -9,7 +10,8 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from trt_frontend.errors import RecordingError
+from trt_frontend.errors import ImageError, RecordingError
+from trt_frontend.imaging.encodings import check_size
 from trt_frontend.recordings.recording import (
     DEFAULT_RATE_HZ,
     MONO_FRAME_ID,
@@ -24,6 +26,13 @@ VIDEO_SUFFIXES = (
     *(".avi", ".flv", ".gif", ".h264", ".h265", ".m4v", ".mjpeg", ".mjpg", ".mkv", ".mov"),
     *(".mp4", ".mpeg", ".mpg", ".mts", ".ogv", ".ts", ".webm", ".wmv"),
 )
+# What a damaged header states can be anything.
+_MAX_FRAMES = 10**9
+_RATES_HZ = 1e-3, 1e6
+# Some containers only estimate their length.
+_SHORT_SHARE = 0.95
+
+_log = logging.getLogger(__name__)
 
 
 class Video(Recording):
@@ -32,16 +41,21 @@ class Video(Recording):
         self._path = path.absolute()
         with self._capture() as capture:
             rate_hz, frames = capture.get(cv2.CAP_PROP_FPS), capture.get(cv2.CAP_PROP_FRAME_COUNT)
+            sides = cv2.CAP_PROP_FRAME_WIDTH, cv2.CAP_PROP_FRAME_HEIGHT
+            try:
+                check_size(*(int(capture.get(side)) for side in sides))
+            except ImageError as error:
+                raise RecordingError(f"{path}: {error}") from error
             if not capture.grab():
                 raise RecordingError(
                     f"cannot decode the video {path}: it is damaged, or this OpenCV lacks its "
                     "codec; convert it with ffmpeg"
                 )
             # Bare streams state no length.
-            if not frames >= 1:
+            if not 1 <= frames <= _MAX_FRAMES:
                 frames = 1 + sum(1 for _ in iter(capture.grab, False))
         self._frames = int(frames)
-        self._rate_hz = rate_hz if 0 < rate_hz < float("inf") else DEFAULT_RATE_HZ
+        self._rate_hz = rate_hz if _RATES_HZ[0] <= rate_hz <= _RATES_HZ[1] else DEFAULT_RATE_HZ
 
     def __len__(self) -> int:
         return self._frames
@@ -52,10 +66,15 @@ class Video(Recording):
                 # Decoded now, since each frame depends on the ones before it.
                 found, image = capture.read()
                 if not found:
-                    return
+                    break
                 stamp_ns = even_stamp_ns(index, self._rate_hz)
                 decode = partial(np.asarray, image, np.uint8)
                 yield Shot(View(stamp_ns, MONO_FRAME_ID, str(index), None, decode))
+        if index + 1 < _SHORT_SHARE * self._frames:
+            _log.warning(
+                "%s ended after %d of the %d frames that it states; it may be cut short or damaged",
+                *(self.name, index, self._frames),
+            )
 
     @contextmanager
     def _capture(self) -> Iterator[cv2.VideoCapture]:

@@ -1,4 +1,4 @@
-"""YAML as calibration tools write it, read as plain text, lists and mappings."""
+"""YAML as people and tools write it, read as plain text, lists and mappings."""
 
 import re
 from typing import Any
@@ -9,8 +9,8 @@ _MAX_VALUES = 100_000
 _MAX_NESTING = 32
 
 
-def yaml_mappings(text: str) -> list[dict[str, Any]]:
-    """The documents that are mappings. Raises ValueError, with the cause."""
+def yaml_documents(text: str) -> list[Any]:
+    """The documents that are not empty. Raises ValueError, with the cause."""
     # Neither OpenCV's `%YAML:1.0` nor indenting with tabs is YAML, but both are common.
     text = re.sub(r"(?m)^[ \t]*%YAML.*", "", text).expandtabs(2)
     try:
@@ -21,7 +21,7 @@ def yaml_mappings(text: str) -> list[dict[str, Any]]:
         mark = getattr(error, "problem_mark", None)
         cause = f"line {mark.line + 1}: {getattr(error, 'problem', '')}" if mark else error
         raise ValueError(cause) from error
-    return [document for document in documents if isinstance(document, dict)]
+    return [document for document in documents if document]
 
 
 def _check_size(text: str) -> None:
