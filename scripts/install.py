@@ -1,6 +1,7 @@
 """Create or complete the Makefile's virtual environment, for this machine's ROS and GPU."""
 
 import argparse
+import ast
 import hashlib
 import importlib.util
 import json
@@ -13,7 +14,7 @@ import venv
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[1]
-INTERFACES = ROOT / "interfaces/vision_msgs"
+INTERFACES = ROOT / "interfaces"
 TEGRA_RELEASE = Path("/etc/nv_tegra_release")
 WITH_TENSORRT = {"cuda": "gpu", "cuda-cu12": "gpu-cu12"}
 LIBRARY_ALONE = "`pip install .` gives the library without the nodes"
@@ -198,22 +199,42 @@ def install_tensorrt(environment: Environment, extra: str, retry: bool) -> None:
     )
 
 
-def install_vision_msgs(environment: Environment, retry: bool) -> None:
-    """The ROS wheels lack these types, so they are compiled here. Only the detector needs them."""
+def compile_interfaces(environment: Environment) -> bool:
+    """Build in the environment itself: pip would fetch all of ROS again for each package."""
+    projects = sorted(INTERFACES.glob("*/pyproject.toml"))
+    lists = re.findall(r"(?ms)^requires = (\[.*?^\])", "".join(map(Path.read_text, projects)))
+    if not environment.pip_install(*{each for text in lists for each in ast.literal_eval(text)}):
+        return False
+    # CMake and Ninja, where the system has none that will do.
+    script = (
+        "import os, sys, scikit_build_core.build as backend; os.chdir(sys.argv[1]); "
+        "print(*backend.get_requires_for_build_wheel())"
+    )
+    tools = output_of(environment.python, "-c", script, projects[0].parent)
+    if tools and not environment.pip_install(*tools.split()):
+        return False
+    folders = (str(project.parent) for project in projects)
+    return environment.pip_install(
+        "--no-deps", "--no-build-isolation", "--force-reinstall", *folders
+    )
+
+
+def install_interfaces(environment: Environment, retry: bool) -> None:
+    """The ROS wheels lack these message types, so they are compiled here."""
     files = sorted(path for path in INTERFACES.rglob("*") if path.is_file())
     source = hashlib.sha256(b"".join(path.read_bytes() for path in files)).hexdigest()
-    state = environment.record.get("vision_msgs")
+    state = environment.record.get("interfaces")
     if state == source:
         return
     if retry or state != "failed":
-        print("Compiling vision_msgs, which takes a minute or two")
-        if environment.pip_install("--no-deps", "--force-reinstall", str(INTERFACES)):
-            environment.note(vision_msgs=source)
+        print("Compiling vision_msgs, tf2_msgs and rtabmap_msgs, which takes under a minute")
+        if compile_interfaces(environment):
+            environment.note(interfaces=source)
             return
-        environment.note(vision_msgs="failed")
+        environment.note(interfaces="failed")
     print(
-        f"vision_msgs could not be compiled (see {environment.log}), so the detector node will not "
-        "start: `sudo apt install g++ python3-dev`, then `make install`"
+        f"The message types could not be compiled (see {environment.log}), so there is no detector "
+        "node, TF or RTAB-Map output: `sudo apt install g++ python3-dev`, then `make install`"
     )
 
 
@@ -234,7 +255,7 @@ def main() -> None:
         if cuda in WITH_TENSORRT and not TEGRA_RELEASE.exists():
             install_tensorrt(environment, WITH_TENSORRT[cuda], arguments.retry)
         if arguments.tools and not sourced_ros:
-            install_vision_msgs(environment, arguments.retry)
+            install_interfaces(environment, arguments.retry)
     except (SetupError, OSError) as error:
         sys.exit(f"Cannot set up: {error}")
     except KeyboardInterrupt:

@@ -195,6 +195,31 @@ def test_a_failed_tensorrt_download_is_reported_and_retried_on_request(
         assert "ORB needs only CUDA" in capsys.readouterr().out
 
 
+def test_message_types_compile_once_in_the_environment_and_a_failure_waits_for_a_retry(
+    install, environment, capsys
+):
+    calls, compiles = [], iter([False, True])
+
+    def pip(*words):
+        calls.append(words)
+        return "--no-build-isolation" not in words or next(compiles)
+
+    environment.pip_install, install.output_of = pip, lambda *_: "ninja>=1.5"
+    for retry, count, complains in (
+        (False, 3, True),
+        (False, 3, True),
+        (True, 6, False),
+        (True, 6, False),
+    ):
+        install.install_interfaces(environment, retry)
+        assert len(calls) == count
+        assert ("apt install g++" in capsys.readouterr().out) == complains
+    requirements, tools, build = calls[:3]
+    assert "ros-jazzy-rclpy[fastrtps]" in requirements
+    assert tools == ("ninja>=1.5",)
+    assert [Path(each).name for each in build[-3:]] == ["rtabmap_msgs", "tf2_msgs", "vision_msgs"]
+
+
 def test_an_environment_for_the_wheels_is_refused_to_a_sourced_ros(install, environment):
     with pytest.raises(install.SetupError, match=r"no sourced ROS, .* sourced ROS jazzy"):
         install.Environment(environment.folder, "jazzy")
