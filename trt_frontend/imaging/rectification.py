@@ -1,0 +1,51 @@
+"""A raw camera's images and pixels as an ideal pinhole would see them."""
+
+from functools import cached_property
+from typing import Any
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+
+from trt_frontend.imaging.camera import Camera
+
+
+class Rectifier:
+    """A camera of a stereo pair is turned and scaled by its R and P. One alone keeps its K."""
+
+    def __init__(self, camera: Camera, *, stereo: bool) -> None:
+        self._raw = camera
+        self._rotation = camera.rectification if stereo else np.eye(3)
+        projection = camera.projection if stereo else None
+        matrix = camera.projection[:, :3] if stereo else camera.matrix
+        self.ideal = Camera(camera.width, camera.height, matrix, projection=projection)
+        self._is_ideal = (
+            camera.model != "equidistant"
+            and not camera.distortion.any()
+            and np.allclose(self._rotation, np.eye(3), rtol=0, atol=1e-7)
+            and np.allclose(matrix, camera.matrix, rtol=0, atol=1e-4)
+        )
+
+    def pixels(self, keypoints: NDArray[np.float32]) -> NDArray[np.float32]:
+        """Move (N, 2) pixels. They may leave the image, and are NaN where they have no ray."""
+        if self._is_ideal:
+            return keypoints
+        seen = self._raw.rays(keypoints) @ (self.ideal.matrix @ self._rotation).T
+        depths = np.where(seen[:, 2:] > 0, seen[:, 2:], np.nan)
+        return np.asarray(seen[:, :2] / depths, np.float32)
+
+    def image(self, image: NDArray[Any], *, blend: bool = True) -> NDArray[Any]:
+        """Resample an image of the camera's size. Depths must not `blend` across edges."""
+        if self._is_ideal:
+            return image
+        method = cv2.INTER_LINEAR if blend else cv2.INTER_NEAREST
+        return np.asarray(cv2.remap(image, self._maps[0], self._maps[1], method))
+
+    @cached_property
+    def _maps(self) -> Any:
+        raw = self._raw
+        lens: Any = cv2.fisheye if raw.model == "equidistant" else cv2
+        size = raw.width, raw.height
+        return lens.initUndistortRectifyMap(
+            raw.matrix, raw.distortion, self._rotation, self.ideal.matrix, size, cv2.CV_32FC1
+        )
