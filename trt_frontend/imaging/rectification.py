@@ -16,14 +16,14 @@ class Rectifier:
     def __init__(self, camera: Camera, *, stereo: bool) -> None:
         self._raw = camera
         self._rotation = camera.rectification if stereo else np.eye(3)
-        projection = camera.projection if stereo else None
-        matrix = camera.projection[:, :3] if stereo else camera.matrix
-        self.ideal = Camera(camera.width, camera.height, matrix, projection=projection)
+        self.ideal = (
+            camera.rectified() if stereo else Camera(camera.width, camera.height, camera.matrix)
+        )
         self._is_ideal = (
             camera.model != "equidistant"
             and not camera.distortion.any()
             and np.allclose(self._rotation, np.eye(3), rtol=0, atol=1e-7)
-            and np.allclose(matrix, camera.matrix, rtol=0, atol=1e-4)
+            and np.allclose(self.ideal.matrix, camera.matrix, rtol=0, atol=1e-4)
         )
 
     def pixels(self, keypoints: NDArray[np.float32]) -> NDArray[np.float32]:
