@@ -42,7 +42,7 @@ def succeed(*command, **options):
 def source(tmp_path):
     """A copy, because builds write beside their sources."""
     copy = tmp_path / "src/trt_frontend"
-    for folder in "trt_frontend", "launch", "config", "resource":
+    for folder in "trt_frontend", "launch", "config", "resource", "include":
         shutil.copytree(ROOT / folder, copy / folder, ignore=shutil.ignore_patterns("__pycache__"))
     for file in "setup.py", "setup.cfg", "pyproject.toml", "package.xml", "LICENSE":
         shutil.copy(ROOT / file, copy)
@@ -70,6 +70,7 @@ def test_a_wheel_built_from_the_source_archive_is_complete(source, tmp_path):
     assert {name for name in names if ".dist-info/" not in name} == {
         *names_under(source, "trt_frontend"),
         *(f"{stem}.data/data/share/trt_frontend/{name}" for name in shared),
+        f"{stem}.data/data/include/trt_frontend/features.hpp",
         f"{stem}.data/data/share/ament_index/resource_index/packages/trt_frontend",
     }
     assert "trt-frontend = trt_frontend.cli.main:main" in entry_points
@@ -89,6 +90,7 @@ def test_colcon_puts_the_command_where_ros2_run_looks(source, tmp_path, options)
     package = Path(in_workspace(sys.executable, "-c", script).strip())
     assert package.is_relative_to(tmp_path)
     assert names_under(package, ".") == names_under(source / "trt_frontend", ".")
+    assert (prefix / "include/trt_frontend/features.hpp").is_file()
     assert names_under(prefix / "share/trt_frontend", "launch", "config") == names_under(
         source, "launch", "config"
     )
@@ -98,7 +100,7 @@ def test_package_xml_names_every_ros_package_that_the_code_imports():
     text = "".join(path.read_text() for path in (ROOT / "trt_frontend/ros").glob("*.py"))
     lines = [line.split() for line in text.splitlines() if line.startswith(("from ", "import "))]
     imported = {words[1].partition(".")[0] for words in lines}
-    others = {*sys.stdlib_module_names, "trt_frontend", "numpy", "cv2"}
+    others = {*sys.stdlib_module_names, "trt_frontend", "numpy", "cv2", "yaml"}
     assert imported - others <= {each.text for each in MANIFEST.findall("exec_depend")}
 
 
