@@ -30,6 +30,7 @@ setup(
         ("share/ament_index/resource_index/packages", [f"resource/{NAME}"]),
         (f"share/{NAME}", ["package.xml"]),
         (f"share/{NAME}/config", files("config/*.yaml")),
+        (f"include/{NAME}", files(f"include/{NAME}/*.hpp")),
         (f"share/{NAME}/launch", files("launch/*.launch.py")),
     ],
     entry_points={"console_scripts": ["trt-frontend = trt_frontend.cli.main:main"]},

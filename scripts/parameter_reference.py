@@ -5,21 +5,29 @@ import json
 from trt_frontend.detection.parameters import DetectorParameters
 from trt_frontend.features.orb.parameters import OrbParameters
 from trt_frontend.features.superpoint.parameters import SuperPointParameters
-from trt_frontend.ros.parameters import CameraNodeParameters, MaskingParameters
+from trt_frontend.ros.parameters import (
+    CameraNodeParameters,
+    MaskingParameters,
+    TrackerNodeParameters,
+)
+from trt_frontend.tracking.parameters import TrackerParameters
 
 INTRODUCTION = """# Parameters
 
 <!-- Made by: python scripts/parameter_reference.py > docs/parameters.md -->
 
-Each is a ROS parameter. Those of ORB, SuperPoint and the detector are also keyword arguments of
-their classes. A **live** one changes at once, on the GPU too: use `ros2 param set`, or `update()`
-in Python. The others are read when the node is configured. In ROS, `[""]` is the empty list."""
+Each is a ROS parameter. Those of ORB, SuperPoint, the detector and the tracker are also keyword
+arguments of their classes. A **live** one changes at once, on the GPU too: use `ros2 param set`, or
+`update()` in Python. The others are read when the node is configured. In ROS, `[""]` is the empty
+list."""
 SECTIONS = {
     "Every node": CameraNodeParameters,
     "ORB": OrbParameters,
     "SuperPoint": SuperPointParameters,
     "Masking, in the orb and superpoint nodes": MaskingParameters,
     "Detector": DetectorParameters,
+    "Tracker": TrackerParameters,
+    "The tracker node": TrackerNodeParameters,
 }
 
 
@@ -28,6 +36,8 @@ def main() -> None:
     for title, parameters in SECTIONS.items():
         print(f"\n## {title}\n\n| Name | Default | Accepts | Meaning |\n|---|---|---|---|")
         for name, setting in parameters.settings().items():
+            if parameters is not CameraNodeParameters and name in CameraNodeParameters.settings():
+                continue
             meaning = setting.description + (" **Live.**" if setting.live else "")
             print(
                 f"| `{name}` | `{json.dumps(setting.default)}` | {setting.accepts()} | {meaning} |"

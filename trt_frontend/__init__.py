@@ -4,17 +4,28 @@ from trt_frontend.backend.frames import Frame
 from trt_frontend.detection.detector import Detector
 from trt_frontend.detection.masking import mask_out
 from trt_frontend.errors import FrontendError
+from trt_frontend.features.matching import Matcher, Regions
 from trt_frontend.features.orb.extractor import OrbExtractor
 from trt_frontend.features.superpoint.extractor import SuperPointExtractor
-from trt_frontend.results import Detections, Features
+from trt_frontend.imaging.camera import Camera
+from trt_frontend.results import Detections, Features, Matches, Tracks
+from trt_frontend.tracking.observation import Observation
+from trt_frontend.tracking.tracker import Tracker
 
 __all__ = [
+    "Camera",
     "Detections",
     "Detector",
     "Features",
     "Frame",
     "FrontendError",
+    "Matcher",
+    "Matches",
+    "Observation",
     "OrbExtractor",
+    "Regions",
     "SuperPointExtractor",
+    "Tracker",
+    "Tracks",
     "mask_out",
 ]

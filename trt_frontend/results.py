@@ -32,7 +32,7 @@ class Features:
 
     def take(self, rows: NDArray[np.intp]) -> "Features":
         """Return a copy of the given rows."""
-        columns = {
+        columns: dict[str, Any] = {
             name: value.take(rows, axis=0) if isinstance(value, np.ndarray) else value
             for name, value in vars(self).items()
         }

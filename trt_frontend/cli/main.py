@@ -6,7 +6,7 @@ import signal
 import sys
 from collections.abc import Sequence
 
-from trt_frontend.cli import build_engine, demo, detect, fit_pca, node, play
+from trt_frontend.cli import build_engine, demo, detect, fit_pca, node, odometry, play
 from trt_frontend.errors import FrontendError
 
 COMMANDS = {
@@ -14,6 +14,7 @@ COMMANDS = {
     "node": node,
     "play": play,
     "detect": detect,
+    "odometry": odometry,
     "build-engine": build_engine,
     "fit-pca": fit_pca,
 }

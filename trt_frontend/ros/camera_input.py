@@ -1,20 +1,18 @@
 """One camera as a node sees it: images, the latest calibration and the latest mask."""
 
-import threading
 from collections.abc import Callable
 
 from rclpy.node import Node
-from sensor_msgs.msg import CameraInfo, Image
+from sensor_msgs.msg import Image
 
 from trt_frontend.backend.frames import Frame
 from trt_frontend.errors import CalibrationError, ImageError
-from trt_frontend.imaging.camera import Camera, camera_from_info
+from trt_frontend.imaging.camera import Camera
+from trt_frontend.ros.calibration_input import CalibrationInput
 from trt_frontend.ros.health import Health
 from trt_frontend.ros.image_sources import ImageSource, Listener, Picture
 from trt_frontend.ros.parameters import CameraNodeParameters
 from trt_frontend.ros.subscriptions import MatchedSubscription
-
-_FIRST_INFO_WAIT_S = 0.5
 
 
 class CameraInput:
@@ -29,19 +27,13 @@ class CameraInput:
         on_picture: Callable[[Picture], None],
     ) -> None:
         self._health = health
-        self._info_topic, self._mask_topic = (
-            node.resolve_topic_name(prefix + name) for name in ("camera_info", "mask")
+        self._mask_topic = node.resolve_topic_name(prefix + "mask")
+        self._calibration = CalibrationInput(
+            node, prefix, lossless=parameters.lossless, rectified=parameters.rectified
         )
-        self._info: CameraInfo | None = None
-        self._info_settled = threading.Event()
-        if not parameters.lossless:
-            self._info_settled.set()
-        self._parsed: tuple[CameraInfo | None, Camera | None] = None, None
         self._mask: Picture | None = None
         self._subscriptions = (
-            MatchedSubscription(
-                node, CameraInfo, prefix + "camera_info", self._on_info, 1, latched=True
-            ),
+            self._calibration,
             MatchedSubscription(node, Image, prefix + "mask", self._on_mask, 1, latched=True),
         )
         self._listener = Listener(node, prefix + "image", on_picture, self._on_lost)
@@ -61,21 +53,11 @@ class CameraInput:
 
     def camera_for(self, frame: Frame) -> Camera | None:
         """Return the calibration if it fits `frame`. Call from the worker."""
-        if not self._info_settled.is_set():
-            # In a recording, the first camera_info may be just behind the first image.
-            self._info_settled.wait(_FIRST_INFO_WAIT_S)
-            self._info_settled.set()
         try:
-            camera = self._latest_camera()
-            if camera and (camera.width, camera.height) != (frame.width, frame.height):
-                raise CalibrationError(
-                    f"it is for {camera.width}x{camera.height} images, "
-                    f"but they are {frame.width}x{frame.height}"
-                )
+            return self._calibration.camera((frame.width, frame.height))
         except CalibrationError as error:
-            self._health.problem(f"ignoring {self._info_topic}, so rays are NaN: {error}")
+            self._health.problem(f"ignoring {self._calibration.topic}, so rays are NaN: {error}")
             return None
-        return camera
 
     def mask_for(self, frame: Frame) -> Frame | None:
         """Return the mask if it fits `frame`. Call from the worker."""
@@ -92,18 +74,6 @@ class CameraInput:
             self._health.problem(f"ignoring the mask: {error}")
             return None
         return mask
-
-    def _latest_camera(self) -> Camera | None:
-        info, (parsed_info, camera) = self._info, self._parsed
-        if info is not None and info != parsed_info:
-            camera = camera_from_info(info)
-            self._parsed = info, camera
-        return camera
-
-    def _on_info(self, message: CameraInfo) -> None:
-        message.header = type(message.header)()  # so that an unchanged calibration compares equal
-        self._info = message
-        self._info_settled.set()
 
     def _on_mask(self, message: Image) -> None:
         self._mask = Picture(message, self._mask_topic, "mask")

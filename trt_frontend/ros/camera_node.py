@@ -1,42 +1,30 @@
 """The base of nodes that work on a camera's images, mono or stereo."""
 
-import threading
 import time
 from functools import partial
 from typing import Any
-
-from rclpy.publisher import Publisher
-from std_msgs.msg import String
 
 from trt_frontend.parameters import Parameters
 from trt_frontend.recordings.pairing import Pairer
 from trt_frontend.ros.camera_input import CameraInput
 from trt_frontend.ros.image_sources import ImageSource, Picture
-from trt_frontend.ros.lifecycle import FrontendNode
 from trt_frontend.ros.messages import stamp_ns_of
 from trt_frontend.ros.parameters import CameraNodeParameters
-from trt_frontend.ros.progress import NODE_QOS, Progress, progress_topic
+from trt_frontend.ros.stream_node import SILENCE_S, StreamNode
 
 PREFIXES = "", "right/"
-_SILENCE_S = 4.0
-_LIVE_OUTPUT_DEPTH = 10
 
 
-class CameraNode(FrontendNode):
+class CameraNode(StreamNode[CameraNodeParameters]):
     """Subclasses implement `process`, and extend `load` and `unload`."""
+
+    takes_every_image = True
 
     def __init__(self, name: str, *parameter_sets: type[Parameters], **options: Any) -> None:
         super().__init__(name, CameraNodeParameters, *parameter_sets, **options)
-        self.options = self.read_parameters(CameraNodeParameters)
         self._inputs: list[CameraInput] = []
-        self._outputs: list[Publisher] = []
         self._pairer: Pairer[Picture] = Pairer()
-        self._left_at = self._right_at = -_SILENCE_S
-        # Images arrive on the executor, while transitions run on the worker.
-        self.intake = threading.RLock()
-        self._progress = self.create_publisher(String, progress_topic(self), NODE_QOS)
-        self._reported: Progress | None = None
-        self.report_progress()
+        self._left_at = self._right_at = -SILENCE_S
 
     def process(self, views: list[tuple[CameraInput, Picture]]) -> None:
         """Work on one frame, on the worker: the left or only view, and the right one if any."""
@@ -45,19 +33,6 @@ class CameraNode(FrontendNode):
     @property
     def prefixes(self) -> tuple[str, ...]:
         return PREFIXES[:1] if self.options.cameras == "mono" else PREFIXES
-
-    def create_output(self, message_type: type, topic: str, qos: Any = None) -> Publisher:
-        """Create a reliable publisher, which suits every subscriber, until the next clean-up."""
-        depth = _LIVE_OUTPUT_DEPTH + (self.options.queue_size if self.options.lossless else 0)
-        self._outputs.append(self.create_lifecycle_publisher(message_type, topic, qos or depth))
-        return self._outputs[-1]
-
-    def load(self) -> None:
-        self.options = self.read_parameters(CameraNodeParameters)
-
-    def unload(self) -> None:
-        while self._outputs:
-            self.destroy_lifecycle_publisher(self._outputs.pop())
 
     def start(self) -> None:
         with self.intake:
@@ -80,32 +55,20 @@ class CameraNode(FrontendNode):
 
     def poll(self) -> None:
         with self.intake:
-            if self.state == "unconfigured":
-                self.options = self.read_parameters(CameraNodeParameters)
             for camera in self._inputs:
                 camera.refresh()
                 if self.options.lossless and not camera.images.is_reliable():
                     self.health.problem(
                         f"{camera.images.name} is best effort, so it can lose frames"
                     )
-            if self._inputs and time.monotonic() - self._left_at > _SILENCE_S:
+            if self._inputs and time.monotonic() - self._left_at > SILENCE_S:
                 self._queue_pairs(self._pairer.flush())
                 images = self._inputs[0].images
                 cause = (
                     "its publisher is silent" if images.has_publisher() else "nobody publishes it"
                 )
                 self.health.problem(f"no images on {images.name}: {cause}")
-            self.report_progress()
-
-    def report_progress(self) -> None:
-        with self.intake:
-            lossless = self.options.lossless
-            counts = (self.health.counts["frames_in"], self.worker.backlog) if lossless else (0, 0)
-            name = self.get_fully_qualified_name()
-            progress = Progress(name, lossless, self.state, *counts, self.options.queue_size)
-            if progress != self._reported:
-                self._reported = progress
-                self._progress.publish(progress.to_msg())
+            super().poll()
 
     def _receive(self, picture: Picture, is_right: bool) -> None:
         with self.intake:
@@ -147,10 +110,4 @@ class CameraNode(FrontendNode):
 
     def _queue(self, pictures: list[Picture]) -> None:
         work = partial(self.process, list(zip(self._inputs, pictures, strict=False)))
-        complete_at = max(picture.received_at for picture in pictures)
-        lossless = self.options.lossless
-        if self.submit(work, complete_at, self.options.queue_size if lossless else 1) and lossless:
-            self.health.problem(
-                "the lossless queue overflowed and frames were dropped: play more slowly, raise "
-                "`queue_size`, or use `trt-frontend play`, which waits"
-            )
+        self.queue_frame(work, max(picture.received_at for picture in pictures))

@@ -47,8 +47,9 @@ class Consumers:
             if not report or not report.lossless or report.state != "active":
                 self._accounts.pop(name, None)
                 continue
-            account = self._accounts.setdefault(name, _Account(report.received - sent))
-            in_transit = sent + account.offset - report.received
+            received = sent if report.received is None else report.received
+            account = self._accounts.setdefault(name, _Account(received - sent))
+            in_transit = sent + account.offset - received
             if in_transit + report.backlog <= min(allowed, report.capacity - 1):
                 account.idle_since = None
             elif not self._gave_up(account, report, in_transit):

@@ -1,4 +1,4 @@
-"""The rows of a `features` cloud. Needs no ROS, so it reads `rosbags` messages too."""
+"""The rows of `features` and `tracks` clouds. Needs no ROS, so it reads `rosbags` messages too."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from trt_frontend.errors import MessageError
-from trt_frontend.results import Features
+from trt_frontend.results import Features, Tracks
 
 POINT_FIELD_TYPES = {1: "i1", 2: "u1", 3: "i2", 4: "u2", 5: "i4", 6: "u4", 7: "f4", 8: "f8"}
 NO_ANGLE = -1.0
@@ -23,16 +23,17 @@ _DESCRIPTOR_FIELD = re.compile(r"orb|superpoint_(f32|f16|i8)_\w+")
 
 
 @functools.lru_cache(maxsize=16)
-def row_type(kind: str, dtype: np.dtype[Any], length: int) -> np.dtype[Any]:
+def row_type(kind: str, dtype: np.dtype[Any], length: int, tracked: bool = False) -> np.dtype[Any]:
     # PointField has no float16.
     stored = np.uint16 if dtype == np.float16 else dtype
     fields: list[Any] = [(name, np.float32) for name in _FLOAT_FIELDS]
-    return np.dtype([*fields, ("octave", np.int32), (kind, stored, (length,))], align=True)
+    fields += [("octave", np.int32), (kind, stored, (length,))]
+    return np.dtype(fields + [("id", np.uint32), ("age", np.uint32)] * tracked, align=True)
 
 
-def row_type_of(features: Features) -> np.dtype[Any]:
+def row_type_of(features: Features, tracked: bool = False) -> np.dtype[Any]:
     descriptors = features.descriptors
-    return row_type(features.descriptor_kind, descriptors.dtype, descriptors.shape[1])
+    return row_type(features.descriptor_kind, descriptors.dtype, descriptors.shape[1], tracked)
 
 
 def fill_rows(rows: NDArray[Any], features: Features, rays: NDArray[np.float32] | None) -> None:
@@ -73,6 +74,23 @@ def features_from_msg(msg: Any) -> Features:
 def rays_from_msg(msg: Any) -> NDArray[np.float32]:
     """Return the (N, 3) undistorted rays at z = 1, which are NaN with no calibration."""
     return _floats(msg, "x", "y", "z")
+
+
+def is_tracks(msg: Any) -> bool:
+    return any(field.name == "id" for field in msg.fields)
+
+
+def tracks_from_msg(msg: Any) -> Tracks:
+    """Read a `tracks` PointCloud2. It has rays only where it has depth, and no right camera."""
+    points = _floats(msg, "x", "y", "z")
+    with np.errstate(all="ignore"):
+        rays = points / points[:, 2:]
+    ids, ages = (
+        _column(msg, "id")[:, 0].astype(np.int64),
+        _column(msg, "age")[:, 0].astype(np.int32),
+    )
+    right = (np.full((len(ids), size), np.nan, np.float32) for size in (2, 3))
+    return Tracks(features_from_msg(msg), ids, ages, points, rays, *right)
 
 
 def _floats(msg: Any, *names: str) -> NDArray[np.float32]:

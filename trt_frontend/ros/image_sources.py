@@ -13,10 +13,8 @@ from sensor_msgs.msg import CompressedImage, Image
 from trt_frontend.backend.frames import Frame
 from trt_frontend.errors import ImageError
 from trt_frontend.imaging.encodings import decode_compressed, decode_raw
-from trt_frontend.ros.subscriptions import MatchedSubscription, base_topic, beside
+from trt_frontend.ros.subscriptions import LIVE_DEPTH, MatchedSubscription, base_topic, beside
 
-# Deep enough that frames are dropped, and counted, by the node rather than silently by DDS.
-_LIVE_DEPTH = 32
 _numbers = itertools.count()
 
 
@@ -69,7 +67,7 @@ class ImageSource:
 
     def __init__(self, owner: Listener, transport: str, lossless: bool) -> None:
         self.name = base_topic(owner.node, owner.topic)
-        self._transport, self._depth = transport, None if lossless else _LIVE_DEPTH
+        self._transport, self._depth = transport, None if lossless else LIVE_DEPTH
         self._listeners: tuple[Listener, ...] = ()
         self._owner = owner
         self._subscriptions: dict[type, MatchedSubscription] = {}

@@ -34,6 +34,8 @@ class FrontendNode(LifecycleNode):  # type: ignore[misc]
         super().__init__(name, **options)
         self.health = Health(lambda text: self.get_logger().warning(text))
         self.backend = "none"
+        self.facts: dict[str, object] = {}
+        """More values for diagnostics."""
         self._failure: str | None = None
         self._settings = {k: v for each in parameter_sets for k, v in each.settings().items()}
         declare(self, self._settings)
@@ -215,6 +217,7 @@ class FrontendNode(LifecycleNode):  # type: ignore[misc]
 
     def _publish_diagnostics(self) -> None:
         facts = {"state": self.state, "backend": self.backend}
+        facts |= {name: str(value) for name, value in self.facts.copy().items()}
         status = self.health.status(self.get_fully_qualified_name(), facts, self._failure)
         message = DiagnosticArray(status=[status])
         message.header.stamp = self.get_clock().now().to_msg()

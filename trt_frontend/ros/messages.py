@@ -15,7 +15,7 @@ from std_msgs.msg import Header
 
 from trt_frontend.imaging.camera import Camera
 from trt_frontend.imaging.portable import Pixels
-from trt_frontend.results import Features
+from trt_frontend.results import Features, Tracks
 from trt_frontend.ros.feature_rows import POINT_FIELD_TYPES, fill_rows, row_type_of
 
 
@@ -31,10 +31,22 @@ def stamp_ns_of(header: Header) -> int:
 def features_to_msg(
     features: Features, header: Header, camera: Camera | None = None
 ) -> PointCloud2:
-    dtype = row_type_of(features)
+    return _cloud(features, header, camera.rays(features.keypoints) if camera else None)
+
+
+def tracks_to_msg(tracks: Tracks, header: Header) -> PointCloud2:
+    return _cloud(tracks.features, header, tracks.points, id=tracks.ids, age=tracks.ages)
+
+
+def _cloud(
+    features: Features, header: Header, xyz: NDArray[np.float32] | None, **tracked: NDArray[Any]
+) -> PointCloud2:
+    dtype = row_type_of(features, bool(tracked))
     data = array.array("B", [0]) * (len(features) * dtype.itemsize)
-    rays = camera.rays(features.keypoints) if camera else None
-    fill_rows(np.ndarray(len(features), dtype, data), features, rays)
+    rows: NDArray[Any] = np.ndarray(len(features), dtype, data)
+    fill_rows(rows, features, xyz)
+    for name, column in tracked.items():
+        rows[name] = column
     return PointCloud2(
         header=header,
         height=1,
@@ -44,7 +56,7 @@ def features_to_msg(
         point_step=dtype.itemsize,
         row_step=len(data),
         data=data,
-        is_dense=rays is not None and not np.isnan(rays).any(),
+        is_dense=xyz is not None and not np.isnan(xyz).any(),
     )
 
 

@@ -29,6 +29,34 @@ class CameraNodeParameters(NodeParameters):
     stereo_tolerance_ms: float = setting(
         TOLERANCE_NS / 1e6, "How far the stamps of a stereo pair may differ.", (0, 1000)
     )
+    rectified: bool = setting(
+        False, "The images are rectified already. A topic named like `image_rect` says so too."
+    )
+
+
+@dataclass(frozen=True, kw_only=True)
+class TrackerNodeParameters(CameraNodeParameters):
+    use_images: bool = setting(True, "Take the images too, for optical flow and sub-pixel depth.")
+    depth_tolerance_ms: float = setting(
+        20.0, "How far a depth image's stamp may be from its frame's.", (0, 1000)
+    )
+    calibration: str = setting("", "A ROS, Kalibr or EuRoC file, in place of `camera_info`.")
+    right_calibration: str = setting("", "The right camera's, unless that file holds both.")
+    max_rate_hz: float = setting(
+        0.0, "Most `tracks` and VINS clouds a second. 0: one for every frame.", (0, 1000)
+    )
+    odom_frame: str = setting("odom", "The fixed frame of `odom` and `path`.")
+    base_frame: str = setting(
+        "base_link", "Whose pose they give. Empty, or unknown to TF: the camera's optical frame."
+    )
+    publish_tf: bool = setting(False, "Broadcast that pose on /tf.")
+    path_length: int = setting(2000, "How many of the latest poses `path` holds.", (1, 100000))
+    vins: str = setting(
+        "none", "Which VINS to publish `vins/features` for.", choices=("none", "mono", "fusion")
+    )
+    rgbd_rate_hz: float = setting(
+        5.0, "Most `rgbd_image` messages a second. 0: one for every frame.", (0, 1000)
+    )
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -21,12 +21,15 @@ def progress_topic(node: Node) -> str:
 
 @dataclass(frozen=True)
 class Progress:
-    """`received` counts images since the node started, and `backlog` those not yet finished."""
+    """`received` counts images since the node started, and `backlog` those not yet finished.
+
+    A node that follows another may not get every frame, and gives None for `received`.
+    """
 
     node: str
     lossless: bool
     state: str
-    received: int
+    received: int | None
     backlog: int
     capacity: int
 

@@ -12,6 +12,9 @@ try:
 except ImportError:  # Humble
     from rclpy.qos_event import SubscriptionEventCallbacks
 
+LIVE_DEPTH = 32
+"""Deep enough that frames are dropped, and counted, by the node rather than silently by DDS."""
+
 
 class MatchedSubscription:
     """Reliable unless a publisher is best effort. Call `refresh` regularly.

@@ -1,0 +1,64 @@
+"""What the commands that extract share: their options, and a shot's way through the tracker."""
+
+import argparse
+import logging
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+from trt_frontend.backend.frames import Frame
+from trt_frontend.cli import options
+from trt_frontend.errors import ImageError, ParameterError, RecordingError
+from trt_frontend.features.extractor import Extractor
+from trt_frontend.features.orb.extractor import OrbExtractor
+from trt_frontend.features.orb.parameters import OrbParameters
+from trt_frontend.features.superpoint.extractor import SuperPointExtractor
+from trt_frontend.features.superpoint.parameters import SuperPointParameters
+from trt_frontend.recordings import Shot
+from trt_frontend.tracking.observation import Observation
+from trt_frontend.tracking.pipeline import TrackedFrame
+from trt_frontend.tracking.tracker import Tracker
+
+_SHARED = "device", "max_keypoints", "clahe"
+_SUPERPOINT = "model", "offline", "precision", "descriptor_type", "pca"
+
+_log = logging.getLogger(__name__)
+
+
+def add_extractor(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--extractor", choices=("orb", "superpoint"), default="orb", help="Default: orb."
+    )
+    options.add_parameters(parser, SuperPointParameters, _SHARED + _SUPERPOINT)
+
+
+def given_extractor(arguments: argparse.Namespace) -> Extractor[Any]:
+    given = {
+        name: value for name, value in vars(arguments).items() if name in _SHARED + _SUPERPOINT
+    }
+    if arguments.extractor == "superpoint":
+        return SuperPointExtractor(**given)
+    if foreign := [name for name in given if name not in OrbParameters.settings()]:
+        option = foreign[0].replace("_", "-")
+        raise ParameterError(f"--{option} is SuperPoint's option: add `--extractor superpoint`")
+    return OrbExtractor(**given)
+
+
+def track_shot(shot: Shot, extractor: Extractor[Any], tracker: Tracker) -> TrackedFrame:
+    views = [view for view in (shot.left, shot.right) if view]
+    frames = [Frame(view.image) for view in views]
+    found = zip(extractor.extract_batch(frames), views, frames, strict=True)
+    observations = [Observation(features, view.camera, frame) for features, view, frame in found]
+    depth = shot.depth.image if shot.depth else None
+    return tracker.track(shot.left.stamp_ns, *observations, depth=depth)
+
+
+def track_shots(
+    shots: Iterable[Shot], extractor: Extractor[Any], tracker: Tracker
+) -> Iterator[tuple[Shot, TrackedFrame | None]]:
+    """A shot that cannot be read is logged, and comes with None."""
+    for shot in shots:
+        try:
+            yield shot, track_shot(shot, extractor, tracker)
+        except (ImageError, RecordingError) as error:
+            _log.warning("skipped: %s", error)
+            yield shot, None

@@ -1,0 +1,69 @@
+"""The tracker's outputs for other back ends. Each is made only while someone listens."""
+
+from typing import Any
+
+from sensor_msgs.msg import PointCloud
+from std_msgs.msg import Bool, Header
+
+from trt_frontend.errors import FrontendError
+from trt_frontend.results import Tracks
+from trt_frontend.ros import rtabmap
+from trt_frontend.ros.messages import stamp_ns_of
+from trt_frontend.ros.parameters import TrackerNodeParameters
+from trt_frontend.ros.stream_node import StreamNode
+from trt_frontend.ros.throttle import Throttle
+from trt_frontend.ros.vins import VinsBridge
+from trt_frontend.tracking.observation import Observation
+
+
+class Bridges:
+    """Lives from configure to clean-up."""
+
+    def __init__(self, node: StreamNode[TrackerNodeParameters]) -> None:
+        self._health, options = node.health, node.options
+        self._vins = None if options.vins == "none" else VinsBridge(options.vins)
+        if self._vins:
+            self._clouds = node.create_output(PointCloud, "vins/features")
+            self._restarts = node.create_output(Bool, "vins/restart")
+        self._rgbd_images = None
+        if rtabmap.is_available():
+            self._rgbd_images = node.create_output(rtabmap.message_type(), "rgbd_image")
+        self._rgbd_rate = Throttle(options.rgbd_rate_hz)
+
+    def reset(self) -> None:
+        if self._vins:
+            self._vins.reset()
+
+    def send_tracks(self, tracks: Tracks, header: Header) -> None:
+        if not self._vins:
+            return
+        cloud = self._vins.message(tracks, header)
+        if self._vins.wants_restart:
+            self._restarts.publish(Bool(data=True))
+        if cloud is not None:
+            self._clouds.publish(cloud)
+
+    def send_frame(
+        self, header: Header, left: Observation, right: Observation | None, depth: Any
+    ) -> None:
+        if not (self._rgbd_images and self._rgbd_images.get_subscription_count()):
+            return
+        if not (left.image and left.camera):
+            self._health.problem(
+                "no rgbd_image: the tracker needs `image` and `camera_info` for it"
+            )
+            return
+        if not self._rgbd_rate.allows(stamp_ns_of(header)):
+            return
+        others: dict[str, Any] = {"depth": depth}
+        if right and right.image:
+            others |= {"right_image": right.image.pixels, "right_camera": right.camera}
+        try:
+            frame = left.features, left.image.pixels, left.camera
+            message = rtabmap.rgbd_image(header, *frame, **others)
+        except FrontendError as error:
+            self._health.problem(f"no rgbd_image: {error}")
+            return
+        # Given none, RTAB-Map would put descriptors of its own kind into the same dictionary.
+        if message.key_points:
+            self._rgbd_images.publish(message)

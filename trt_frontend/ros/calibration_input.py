@@ -1,0 +1,85 @@
+"""The latest `camera_info` of one camera."""
+
+import threading
+
+from rclpy.node import Node
+from sensor_msgs.msg import CameraInfo
+
+from trt_frontend.errors import CalibrationError
+from trt_frontend.imaging.camera import Camera, camera_from_info
+from trt_frontend.recordings.bag_topics import is_rectified
+from trt_frontend.ros.subscriptions import MatchedSubscription, base_topic
+
+_FIRST_INFO_WAIT_S = 0.5
+
+
+class CalibrationInput:
+    """`prefix` starts the names `camera_info` and `image`. A `fixed` camera replaces the topic.
+
+    Images are taken to be rectified if `rectified` says so, or their topic's name does.
+    """
+
+    def __init__(
+        self,
+        node: Node,
+        prefix: str,
+        *,
+        lossless: bool,
+        rectified: bool = False,
+        fixed: Camera | None = None,
+    ) -> None:
+        self.topic: str = node.resolve_topic_name(prefix + "camera_info")
+        self._is_rectified = rectified or is_rectified(base_topic(node, prefix + "image"))
+        self._fixed = self._as_published(fixed)
+        self._info: CameraInfo | None = None
+        self._settled = threading.Event()
+        if fixed or not lossless:
+            self._settled.set()
+        self._parsed: tuple[CameraInfo | None, Camera | None] = None, None
+        self._subscription = MatchedSubscription(
+            node, CameraInfo, prefix + "camera_info", self._on_info, 1, latched=True
+        )
+
+    @property
+    def has_arrived(self) -> bool:
+        return self._fixed is not None or self._info is not None
+
+    def has_publisher(self) -> bool:
+        return self._subscription.has_publisher()
+
+    def refresh(self) -> None:
+        self._subscription.refresh()
+
+    def close(self) -> None:
+        self._subscription.close()
+
+    def camera(self, size: tuple[int, int] | None = None) -> Camera | None:
+        """Return None if there is no calibration. Call from the worker.
+
+        Raises CalibrationError for one that is malformed, or not for images of `size`.
+        """
+        if not self._settled.is_set():
+            # In a recording, the first camera_info may be just behind the first image.
+            self._settled.wait(_FIRST_INFO_WAIT_S)
+            self._settled.set()
+        camera = self._fixed or self._latest()
+        if camera and size and (camera.width, camera.height) != size:
+            raise CalibrationError(
+                f"it is for {camera.width}x{camera.height} images, but they are {size[0]}x{size[1]}"
+            )
+        return camera
+
+    def _latest(self) -> Camera | None:
+        info, (parsed_info, camera) = self._info, self._parsed
+        if info is not None and info != parsed_info:
+            camera = self._as_published(camera_from_info(info))
+            self._parsed = info, camera
+        return camera
+
+    def _as_published(self, camera: Camera | None) -> Camera | None:
+        return camera.rectified() if camera and self._is_rectified else camera
+
+    def _on_info(self, message: CameraInfo) -> None:
+        message.header = type(message.header)()  # so that an unchanged calibration compares equal
+        self._info = message
+        self._settled.set()

@@ -1,0 +1,1 @@
+"""Sparse pyramidal Lucas-Kanade flow that ignores changes of brightness."""

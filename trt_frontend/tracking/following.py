@@ -1,0 +1,76 @@
+"""Finds the last frame's tracks in this one, by their descriptors and by optical flow."""
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from trt_frontend.features.matching import Matcher, Regions
+from trt_frontend.results import Features, Matches
+from trt_frontend.tracking.flow.method import Flow, Points
+from trt_frontend.tracking.observation import coarseness, max_descriptor_distance
+
+_RATIO = 0.9
+# With fewer matches than this share of the tracks, the camera did not move as expected.
+_FEW = 0.25
+# A key point this near a track, in pixels of its level, is taken to be the same point.
+_SAME_POINT_PX = 3
+
+
+@dataclass(frozen=True)
+class Searcher:
+    matcher: Matcher
+    flow: Flow
+
+
+class Found(NamedTuple):
+    """For each track: its position, or NaN; and the row of the key point there, or -1."""
+
+    positions: Points
+    keypoints: NDArray[np.intp]
+
+
+def follow(
+    searcher: Searcher,
+    tracks: Features,
+    expected: Points,
+    features: Features,
+    pyramids: tuple[Any, Any],
+    radius_px: float,
+) -> Found:
+    """`pyramids` are the last image's and this one's. Without both, descriptors alone decide."""
+    limit = max_descriptor_distance(features)
+    windows = Regions.windows(expected, features.keypoints, radius_px)
+    matches = searcher.matcher.match(
+        tracks, features, ratio=_RATIO, max_distance=limit, regions=windows
+    )
+    if len(matches) < _FEW * len(tracks):
+        anywhere = searcher.matcher.match(tracks, features, ratio=_RATIO, max_distance=limit)
+        matches = max(matches, anywhere, key=len)
+    keypoints = np.full(len(tracks), -1, np.intp)
+    matched = features.keypoints.take(matches.second, axis=0)
+    if None in pyramids:
+        keypoints[matches.first] = matches.second
+        return Found(placed(np.full_like(expected, np.nan), matches, matched), keypoints)
+
+    rough = expected + typical(matched - expected.take(matches.first, axis=0))
+    likely = placed(rough.copy(), matches, matched)
+    positions = searcher.flow.follow(*pyramids, tracks.keypoints, likely, rough)
+    gaps = positions.take(matches.first, axis=0) - matched
+    same = np.hypot(*gaps.T) <= _SAME_POINT_PX * coarseness(features)[matches.second]
+    keypoints[matches.first[same]] = matches.second[same]
+    return Found(positions, keypoints)
+
+
+def placed(points: Points, matches: Matches, positions: Points) -> Points:
+    """Overwrite the rows of `points` that have a match."""
+    points[matches.first] = positions
+    return points
+
+
+def typical(values: NDArray[Any]) -> NDArray[Any]:
+    """The median row, or zero for no rows. Ten times as fast as `np.median`."""
+    if not len(values):
+        return np.zeros(values.shape[1:], values.dtype)
+    return np.asarray(np.partition(values, len(values) // 2, axis=0)[len(values) // 2])

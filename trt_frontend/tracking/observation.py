@@ -1,0 +1,63 @@
+"""What one camera gives the tracker at one time."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from trt_frontend.backend.frames import MAX_SIDE, Frame
+from trt_frontend.errors import CalibrationError, ImageError
+from trt_frontend.imaging.camera import Camera
+from trt_frontend.results import Features
+
+_ORB_PATCH_PX = 31
+
+
+@dataclass(frozen=True, eq=False)
+class Observation:
+    """`image` is whatever `extract` takes. It makes tracks longer, and sub-pixel.
+
+    Pass the extractor and the tracker the same `Frame`, and it is uploaded once.
+    """
+
+    features: Features
+    camera: Camera | None = None
+    image: Any = None
+
+    def __post_init__(self) -> None:
+        if self.image is not None and not isinstance(self.image, Frame):
+            object.__setattr__(self, "image", Frame(self.image))
+        camera, image, points = self.camera, self.image, self.features.keypoints
+        if camera and image and (camera.width, camera.height) != (image.width, image.height):
+            raise CalibrationError(
+                f"the calibration is for {camera.width}x{camera.height} images, "
+                f"but this one is {image.width}x{image.height}"
+            )
+        width, height = self.size or (MAX_SIDE, MAX_SIDE)
+        if len(points) and not (
+            points.min() >= -0.5 and points[:, 0].max() <= width and points[:, 1].max() <= height
+        ):
+            raise ImageError(
+                f"key points lie outside the {width}x{height} image: "
+                "features, image and calibration must come from the same camera"
+            )
+
+    @property
+    def size(self) -> tuple[int, int] | None:
+        known = self.image or self.camera
+        return (known.width, known.height) if known else None
+
+
+def coarseness(features: Features) -> NDArray[np.float32]:
+    """How many image pixels make one of the pyramid level that each key point was found on."""
+    if features.sizes is None:
+        return np.ones(len(features), np.float32)
+    return np.asarray(np.maximum(features.sizes * np.float32(1 / _ORB_PATCH_PX), 1))
+
+
+def max_descriptor_distance(features: Features) -> float:
+    """Beyond this, two descriptors are taken to be of different points."""
+    descriptors = features.descriptors
+    # A quarter of the bits, and a cosine of 0.68. Unrelated points are at half, and at 0.
+    return descriptors.shape[1] * 2.0 if descriptors.dtype == np.uint8 else 0.8

@@ -1,0 +1,48 @@
+"""Keeps tracks evenly spread. Points must be finite and not negative."""
+
+import math
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+
+# Squares placed at random jam at about 0.7 times the spacing of a grid that holds as many.
+# Key points do not lie everywhere, so less is asked.
+_FILL = 0.5
+_CELLS_PER_SPACING = 4
+_MAX_CELLS = 1024
+
+
+def spacing_that_fills(width: float, height: float, count: int) -> float:
+    return max(_FILL * math.sqrt(width * height / count), 1.0)
+
+
+def uncrowded(points: NDArray[np.float32], spacing: float) -> NDArray[np.intp]:
+    """Return the rows, in order, that come first in their cell of a grid of that spacing."""
+    cells = (points * (1 / max(spacing, 1))).astype(np.int32, order="C")
+    return np.sort(np.unique(cells.view(np.int64), return_index=True)[1])
+
+
+def spaced_out(
+    candidates: NDArray[np.float32], taken: NDArray[np.float32], spacing: float, count: int
+) -> NDArray[np.intp]:
+    """Choose up to `count` candidates in turn, each `spacing` from `taken` and the earlier ones."""
+    if count <= 0 or not len(candidates):
+        return np.empty(0, np.intp)
+    points = np.concatenate([candidates, taken])
+    cell = max(spacing / _CELLS_PER_SPACING, float(points.max()) / _MAX_CELLS)
+    reach = math.ceil(spacing / cell)
+    x, y = (points.T * (1 / cell)).astype(np.intp, order="C") + reach
+    blocked = np.zeros((y.max() + 1, x.max() + 1), np.uint8)
+    blocked[y[len(candidates) :], x[len(candidates) :]] = 1
+    cv2.dilate(blocked, np.ones((2 * reach + 1,) * 2, np.uint8), dst=blocked)
+
+    (free,) = (blocked[y[: len(candidates)], x[: len(candidates)]] == 0).nonzero()
+    chosen = []
+    for index, column, row in zip(free.tolist(), x[free].tolist(), y[free].tolist(), strict=True):
+        if not blocked.item(row, column):
+            blocked[row - reach : row + reach + 1, column - reach : column + reach + 1] = 1
+            chosen.append(index)
+            if len(chosen) == count:
+                break
+    return np.array(chosen, np.intp)
