@@ -1,0 +1,137 @@
+"""Find the frames that revisit a place, in one recording or against another, and write a CSV."""
+
+import argparse
+import csv
+import io
+import logging
+from collections.abc import Iterator
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+from trt_frontend.cli import extraction, options
+from trt_frontend.errors import ImageError, ParameterError, RecordingError
+from trt_frontend.places.closer import Closure, LoopCloser
+from trt_frontend.places.global_model import GlobalModel
+from trt_frontend.places.keyframe import FrameName, Keyframe
+from trt_frontend.places.parameters import GlobalParameters, LoopParameters
+from trt_frontend.recordings import Recording, open_recording
+from trt_frontend.storage import open_atomically
+from trt_frontend.tracking.poses import to_quaternion
+from trt_frontend.tracking.tracker import Tracker
+
+HEADER = (
+    "query", "match", "inliers", "share", "query_robot", "match_robot", "query_stamp_ns",
+    "match_stamp_ns", "pose", "x", "y", "z", "qx", "qy", "qz", "qw", "covariance",
+)  # fmt: skip
+
+_REPORT_EVERY = 100
+
+_log = logging.getLogger(__name__)
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    options.add_recording(parser, optional=True)
+    parser.add_argument("-o", "--output", type=Path, required=True, help="The file to write.")
+    parser.add_argument(
+        "--against", metavar="OTHER", help="Map this recording, and only look INPUT's frames up."
+    )
+    parser.add_argument("--against-topic", help="The image topic to read from that bag.")
+    parser.add_argument("--load-map", type=Path, metavar="FILE", help="Start from this map.")
+    parser.add_argument("--save-map", type=Path, metavar="FILE", help="Save the map at the end.")
+    parser.add_argument("--robot", default="robot", help="INPUT's name, in the output and the map.")
+    parser.add_argument(
+        "--best-match",
+        action="store_true",
+        help="Write each frame's best match, before any threshold: for recall@1, not for SLAM.",
+    )
+    extraction.add_extractor(parser)
+    names = [name for name in LoopParameters.settings() if name != "device"]
+    options.add_parameters(parser, LoopParameters, names)
+    names = [name for name in GlobalParameters.settings() if name.startswith("global_")]
+    options.add_parameters(parser, GlobalParameters, names)
+
+
+def run(arguments: argparse.Namespace) -> int:
+    if arguments.against_topic and not arguments.against:
+        raise ParameterError("--against-topic needs --against")
+    recording = options.given_recording(arguments)
+    other = arguments.against and open_recording(arguments.against, arguments.against_topic)
+    given = options.given_parameters(arguments, LoopParameters)
+    closer = LoopCloser(**({"keyframe_motion": 0} if arguments.best_match else {}) | given)
+    if arguments.load_map:
+        closer.load(arguments.load_map)
+    rows = frames = 0
+    with open_atomically(arguments.output) as output:
+        output.write(_line(HEADER))
+        reader = _Reader(arguments)
+        if arguments.against:
+            name = "other" if arguments.robot != "other" else "reference"
+            for frame in reader.frames(other, name, None):
+                closer.add(frame, query=False)
+        for frame in reader.frames(recording, arguments.robot, arguments.max_frames):
+            found = closer.rank(frame)[:1] if arguments.best_match else []
+            update = closer.add(frame, query=not arguments.best_match, store=not arguments.against)
+            for closure in found + update.closures:
+                output.write(_line(_row(closure)))
+                rows += 1
+            frames += 1
+    what = "best matches" if arguments.best_match else "closures"
+    print(f"Wrote {arguments.output}: {rows} {what} in {frames} frames")
+    if closer.map.evicted:
+        _log.warning("%d keyframes were dropped to stay within --max-memory-mb", closer.map.evicted)
+    if arguments.save_map:
+        closer.save(arguments.save_map)
+        print(f"Wrote {arguments.save_map}: {len(closer.map)} keyframes")
+    return 0
+
+
+class _Reader:
+    def __init__(self, arguments: argparse.Namespace) -> None:
+        given = options.given_parameters(arguments, GlobalParameters)
+        self._model = GlobalModel(**given) if given.get("global_model") else None
+        if self._model and arguments.extractor == "orb":  # then these are the model's alone
+            kept = {k: v for k, v in vars(arguments).items() if k not in ("precision", "offline")}
+            arguments = argparse.Namespace(**kept)
+        self._extractor = extraction.given_extractor(arguments)
+
+    def frames(self, recording: Recording, robot: str, limit: int | None) -> Iterator[Keyframe]:
+        """Stereo and RGB-D recordings go through the tracker, for their depth."""
+        extractor = self._extractor
+        has_depth = recording.stereo or recording.has_depth
+        tracker = Tracker(device=extractor.device) if has_depth else None
+        read = 0
+        for number, shot in enumerate(islice(recording, limit)):
+            view = shot.left
+            try:
+                if tracker and view.camera:
+                    seen: Any = extraction.track_shot(shot, extractor, tracker).tracks
+                else:
+                    seen = extractor.extract(view.image)
+                overall = self._model.describe(view.image) if self._model else None
+            except (ImageError, RecordingError) as error:
+                _log.warning("skipped: %s", error)
+                continue
+            name = FrameName(robot, view.frame_id, view.stamp_ns, number)
+            yield Keyframe.of(seen, name, view.camera, overall)
+            if (read := read + 1) % _REPORT_EVERY == 0:
+                _log.info("%d of %d frames of %s", number + 1, len(recording), recording.name)
+        if not read:
+            raise RecordingError(f"no frame of {recording.name} could be read")
+
+
+def _row(closure: Closure) -> tuple[Any, ...]:
+    query, match, pose = closure.query, closure.match, closure.pose
+    values = [""] * 8
+    if pose.kind != "none":
+        values = [f"{each:.6f}" for each in (*pose.matrix[:3, 3], *to_quaternion(pose.matrix))]
+        # In full: a direction's variances span twelve orders of magnitude.
+        values.append(" ".join(map(repr, pose.covariance.ravel().tolist())))
+    found = query.number, match.number, closure.inliers, f"{closure.share:.3f}"
+    return *found, query.robot, match.robot, query.stamp_ns, match.stamp_ns, pose.kind, *values
+
+
+def _line(row: tuple[Any, ...]) -> bytes:
+    text = io.StringIO()
+    csv.writer(text, lineterminator="\n").writerow(row)
+    return text.getvalue().encode()

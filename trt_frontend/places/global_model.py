@@ -1,0 +1,139 @@
+"""A network that turns a whole image into one vector, as NetVLAD does."""
+
+import hashlib
+import os
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+
+from trt_frontend.backend.cpu_network import CpuNetwork
+from trt_frontend.backend.devices import choose_gpu
+from trt_frontend.backend.driver import gpu
+from trt_frontend.backend.engine import Engine
+from trt_frontend.backend.engine_loader import load_engine, load_ready_engine
+from trt_frontend.backend.frames import Frame
+from trt_frontend.backend.model import Model, read_model
+from trt_frontend.backend.processor import Processor
+from trt_frontend.backend.streams import Stream, replay_of
+from trt_frontend.backend.tensors import InputSpec, Tensors, describe_shapes, onnx_inputs
+from trt_frontend.backend.verification import Check
+from trt_frontend.errors import ModelError, ParameterError
+from trt_frontend.imaging.sample import sample_picture
+from trt_frontend.places.keyframe import GlobalDescriptor
+from trt_frontend.places.parameters import GlobalParameters
+
+_MEAN_AND_SCALE = {
+    "unit": ((0, 0, 0), (255, 255, 255)),
+    "imagenet": ((123.675, 116.28, 103.53), (58.395, 57.12, 57.375)),
+    "bytes": ((0, 0, 0), (1, 1, 1)),
+}
+
+
+class GlobalModel(Processor[GlobalParameters, Callable[[Tensors], Tensors]]):
+    """Runs an ONNX file or an engine on TensorRT, or on ONNX Runtime where there is no GPU.
+
+    Further keyword arguments are the fields of `GlobalParameters`.
+    """
+
+    def __init__(
+        self,
+        global_model: str | os.PathLike[str],
+        device: str = GlobalParameters.device,
+        **options: object,
+    ) -> None:
+        parameters = GlobalParameters.create(
+            dict(options, global_model=global_model, device=device)
+        )
+        if parameters.precision == "int8":
+            raise ParameterError(
+                "the global model cannot be calibrated: use precision fp16 or fp32"
+            )
+        model = read_model(Path(parameters.global_model).expanduser())
+        if description := choose_gpu(parameters.device, "The global model", tensorrt=True):
+            with gpu():
+                engine, self._input = _open_engine(model, parameters)
+                run = _Runner(engine, self._input)
+            super().__init__(parameters, run, "cuda", f"{description}; {engine.summary}")
+        else:
+            network = CpuNetwork(model)
+            self._input = _Input(model.name, onnx_inputs(model), parameters)
+            super().__init__(parameters, network.run, "cpu", network.description)
+        self._name = model.name
+        identity = f"{model.digest} {parameters.global_input} {self._input.shape}"
+        self.kind = f"global_{hashlib.sha256(identity.encode()).hexdigest()[:8]}"
+        self.describe(sample_picture(self._input.size, 3))
+
+    def describe(self, image: Any) -> GlobalDescriptor:
+        """Take a grey or BGR image: a NumPy array, a GPU array or a `Frame`."""
+        frame = image if isinstance(image, Frame) else Frame(image)
+        with self._lock:
+            outputs = self._open_pipeline()(self._input.tensors(frame.pixels))
+        vectors = [each for each in outputs.values() if 1 < each.size == max(each.shape, default=0)]
+        if len(vectors) != 1:
+            shapes = describe_shapes({name: each.shape for name, each in outputs.items()})
+            raise ModelError(f"{self._name} must give exactly one vector; it gives {shapes}")
+        vector = vectors[0].ravel().astype(np.float64)
+        if not np.isfinite(vector).all():
+            raise ModelError(f"{self._name} gives NaN or infinity: try precision fp32")
+        unit = vector / max(float(np.linalg.norm(vector)), 1e-12)
+        return GlobalDescriptor(self.kind, unit.astype(np.float16))
+
+
+class _Input:
+    """The model's image tensor. The whole image is squeezed into it, as such models are trained."""
+
+    def __init__(self, model: str, specs: list[InputSpec], parameters: GlobalParameters) -> None:
+        dims = specs[0].shape if len(specs) == 1 else ()
+        if len(dims) != 4 or dims[0] > 1 or not {dims[1], dims[3]} & {1, 3}:
+            found = describe_shapes({spec.name: spec.shape for spec in specs})
+            raise ModelError(
+                f"{model} must take one image, 1xCxHxW or 1xHxWxC with 1 or 3 channels; "
+                f"it takes {found}"
+            )
+        self.name, self._dtype = specs[0].name, specs[0].dtype
+        self._channels_last = dims[1] not in (1, 3)
+        width, height = parameters.global_size
+        usual = (1, height, width, 3) if self._channels_last else (1, 3, height, width)
+        usual_dims = specs[0].limits[1] if specs[0].limits else usual
+        self.shape = tuple(a if a > 0 else b for a, b in zip(dims, usual_dims, strict=True))
+        order = (3, 1, 2) if self._channels_last else (1, 2, 3)
+        self._channels, height, width = (self.shape[axis] for axis in order)
+        self.size = width, height
+        values = "bytes" if self._dtype.kind != "f" else parameters.global_input
+        self._mean, self._scale = np.array(_MEAN_AND_SCALE[values], np.float32)[:, : self._channels]
+
+    def tensors(self, image: NDArray[Any]) -> Tensors:
+        small = cv2.resize(image, self.size, interpolation=cv2.INTER_AREA)
+        rgb = cv2.cvtColor(small, cv2.COLOR_GRAY2RGB if small.ndim == 2 else cv2.COLOR_BGR2RGB)
+        pixels = rgb if self._channels == 3 else cv2.cvtColor(rgb, cv2.COLOR_RGB2GRAY)[..., None]
+        values = (pixels - self._mean) / self._scale
+        values = values if self._channels_last else values.transpose(2, 0, 1)
+        return {self.name: np.ascontiguousarray(values[None], self._dtype)}
+
+
+def _open_engine(model: Model, parameters: GlobalParameters) -> tuple[Engine, _Input]:
+    if model.is_engine:
+        engine = load_ready_engine(model, parameters)
+        return engine, _Input(model.name, engine.inputs, parameters)
+    image = _Input(model.name, onnx_inputs(model), parameters)
+    profile = {image.name: (image.shape, image.shape, image.shape)}
+    check = Check(lambda: image.tensors(sample_picture(image.size, 3)))
+    return load_engine(model, profile, parameters, check), image
+
+
+class _Runner:
+    def __init__(self, engine: Engine, image: _Input) -> None:
+        self._stream = Stream()
+        self._binding = engine.bind({image.name: image.shape}, self._stream)
+        self._launch = replay_of(self._stream, self._binding.enqueue)
+
+    def __call__(self, inputs: Tensors) -> Tensors:
+        with gpu():
+            for name, tensor in self._binding.inputs.items():
+                tensor.buffer.write(inputs[name].astype(tensor.dtype, copy=False), self._stream)
+            self._launch()
+            return {name: each.read(self._stream) for name, each in self._binding.outputs.items()}

@@ -1,0 +1,158 @@
+"""The map file. docs/loop_closure.md describes its layout.
+
+Reading trusts nothing: the checksum comes first, and each size is held against the file's own.
+"""
+
+import hashlib
+import json
+import os
+import struct
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any, BinaryIO
+
+import numpy as np
+from numpy.typing import NDArray
+
+from trt_frontend.errors import MapError
+from trt_frontend.places.index import CELLS, CODE_BYTES, SCHEME, LocalIndex
+from trt_frontend.places.keyframe import COLUMNS, FrameName, GlobalDescriptor, Keyframe
+from trt_frontend.places.parameters import MAX_KEYPOINTS
+from trt_frontend.places.place_map import MEGABYTE, PlaceMap, Signature, Trail
+from trt_frontend.storage import open_atomically
+
+MAGIC = b"TRTFMAP\n"
+FORMAT_VERSION = 1
+
+_START = struct.Struct("<8sII")  # magic, version, length of the JSON header
+_KEYFRAME = struct.Struct("<qqIII?")  # stamp, frame number, step, rows, cells, has a global vector
+_DIGEST_BYTES = 32
+_LONGEST = {"uint8": 512, "int8": 4096, "float16": 1 << 20}
+
+
+def write_map(path: Path, places: PlaceMap) -> None:
+    digest = hashlib.sha256()
+    with open_atomically(path) as file:
+        for chunk in _chunks(places):
+            digest.update(chunk)
+            file.write(chunk)
+        file.write(digest.digest())
+
+
+def _chunks(places: PlaceMap) -> Iterator[bytes]:
+    index = places.index
+    trails = [[trail.robot, trail.camera, len(trail.places)] for trail in places.trails]
+    facts = {"local": places.local, "global": places.overall, "index": SCHEME, "trails": trails}
+    header = json.dumps(facts | {"draws": index.draws}).encode()
+    yield _START.pack(MAGIC, FORMAT_VERSION, len(header)) + header
+    if index.draws:
+        yield index.pivots.tobytes()
+    for place in (place for trail in places.trails for place in trail.places):
+        frame, name, cells = place.keyframe, place.keyframe.name, index.cells[place.key]
+        sizes = len(frame), len(cells), frame.overall is not None
+        yield _KEYFRAME.pack(name.stamp_ns, name.number, place.step, *sizes)
+        yield frame.points.astype("<f4").tobytes()
+        yield frame.descriptors.tobytes()
+        yield cells.astype("<u2").tobytes()
+        if frame.overall:
+            yield frame.overall.vector.astype("<f2").tobytes()
+
+
+def read_map(path: Path, max_memory_mb: float = np.inf) -> PlaceMap:
+    try:
+        with path.open("rb") as file:
+            return _read(_Reader(file, path), max_memory_mb)
+    except OSError as error:
+        raise MapError(f"cannot read the map {path}: {error.strerror}") from error
+    except (KeyError, RecursionError, TypeError, ValueError) as error:
+        raise MapError(
+            f"the map {path} is damaged ({error}), and none of it was loaded: "
+            "restore it from a copy, or move it away to start a new one"
+        ) from error
+
+
+class _Reader:
+    def __init__(self, file: BinaryIO, path: Path) -> None:
+        self.path, self._file = path, file
+        self.left = os.fstat(file.fileno()).st_size - _DIGEST_BYTES
+        start = file.read(_START.size)
+        if len(start) < _START.size or not start.startswith(MAGIC):
+            raise MapError(f"{path} is not a map: give a file that the loop closer saved")
+        _, version, self.header_bytes = _START.unpack(start)
+        digest = hashlib.sha256(start)
+        for offset in range(_START.size, self.left, MEGABYTE):
+            digest.update(file.read(min(MEGABYTE, self.left - offset)))
+        if digest.digest() != file.read():
+            raise ValueError("its checksum is wrong")
+        if version != FORMAT_VERSION:
+            raise MapError(f"{path} is a map of version {version}: upgrade this package to read it")
+        self.left -= file.seek(_START.size)
+
+    def take(self, count: int) -> bytes:
+        if count > self.left:
+            raise ValueError("it ends too soon")
+        self.left -= count
+        return self._file.read(count)
+
+    def array(self, dtype: str, *shape: int) -> NDArray[Any]:
+        stored = np.dtype(dtype).newbyteorder("<")
+        content = self.take(int(np.prod(shape)) * stored.itemsize)
+        return np.frombuffer(content, stored).reshape(shape).astype(dtype)
+
+
+def _read(reader: _Reader, max_memory_mb: float) -> PlaceMap:
+    header = json.loads(reader.take(reader.header_bytes))
+    local = _signature(header["local"], "uint8", "int8")
+    overall = _signature(header["global"], "float16")
+    if header["index"] != SCHEME or type(draws := header["draws"]) is not int or draws < 0:
+        raise ValueError("its index is of no known kind")
+    pivots = reader.array("uint8", CELLS, CODE_BYTES) if draws else None
+    # Loading must not thin the map out: saving it again would make that loss permanent.
+    places = PlaceMap(index=LocalIndex(pivots, draws))
+    for robot, camera, count in header["trails"]:
+        if not (isinstance(robot, str) and isinstance(camera, str)):
+            raise ValueError("a trail has no name")
+        trail = Trail(robot, camera)
+        for _ in range(count):
+            places.add(trail, *_read_keyframe(reader, trail, local, overall))
+            if places.nbytes > max_memory_mb * MEGABYTE:
+                raise MapError(
+                    f"the map {reader.path} needs more memory than max_memory_mb allows "
+                    f"({max_memory_mb:g}): raise that"
+                )
+    if reader.left:
+        raise ValueError("it holds more than its header says")
+    places.max_bytes = max_memory_mb * MEGABYTE
+    return places
+
+
+def _signature(values: Any, *dtypes: str) -> Signature | None:
+    if values is None:
+        return None
+    kind, dtype, length = values
+    is_typed = isinstance(kind, str) and dtype in dtypes and type(length) is int
+    if not (is_typed and 0 < length <= _LONGEST[dtype]):
+        raise ValueError("its descriptors are of no known type")
+    return Signature(kind, dtype, length)
+
+
+def _read_keyframe(
+    reader: _Reader, trail: Trail, local: Signature | None, overall: Signature | None
+) -> tuple[Keyframe, int, NDArray[np.uint16]]:
+    stamp_ns, number, step, rows, indexed, has_vector = _KEYFRAME.unpack(
+        reader.take(_KEYFRAME.size)
+    )
+    in_order = not trail.places or step > trail.places[-1].step
+    if not (local and in_order and 0 < rows <= MAX_KEYPOINTS) or (has_vector and not overall):
+        raise ValueError("a keyframe does not fit its header")
+    points = reader.array("float32", rows, len(COLUMNS))
+    descriptors = reader.array(local.dtype, rows, local.length)
+    cells = reader.array("uint16", indexed)
+    vector = None
+    if has_vector and overall:
+        vector = GlobalDescriptor(overall.kind, reader.array("float16", overall.length))
+    name = FrameName(trail.robot, trail.camera, stamp_ns, number)
+    frame = Keyframe(name, local.kind, points, descriptors, vector).cleaned()
+    if len(frame) < rows or (vector and not np.isfinite(vector.vector).all()):
+        raise ValueError("a keyframe holds impossible numbers")
+    return frame, step, cells

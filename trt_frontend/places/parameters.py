@@ -1,0 +1,58 @@
+"""Parameters of loop closure."""
+
+from dataclasses import dataclass
+
+from trt_frontend.backend.engine_parameters import EngineParameters
+from trt_frontend.backend.processor import DeviceParameters
+from trt_frontend.parameters import setting
+
+MAX_KEYPOINTS = 50000
+
+
+@dataclass(frozen=True, kw_only=True)
+class LoopParameters(DeviceParameters):
+    min_share: float = setting(
+        0.2, "Share of two frames' key points that must agree, to count as a revisit.", (0, 1)
+    )
+    min_bridging_share: float = setting(
+        0.08, "The same, for a frame between two others that reach `min_share`.", (0, 1)
+    )
+    min_inliers: int = setting(
+        30, "Fewest key points that a revisit may rest on; half for such a frame.", (10, 5000)
+    )
+    confirmations: int = setting(
+        2, "Further frames that must revisit the same stretch before any is reported.", (0, 100)
+    )
+    candidates: int = setting(5, "Keyframes that go to the geometric check, a query.", (1, 1000))
+    recent_keyframes: int = setting(
+        10, "A camera's latest keyframes, which its own frames are not compared with.", (1, 100000)
+    )
+    keyframe_motion: float = setting(
+        0.1,
+        "A frame becomes a keyframe when the view has moved by this part of its width. 0: all do.",
+        (0, 1),
+    )
+    keyframes_only: bool = setting(
+        False, "Query only keyframes, and the frames that may confirm them. Saves time."
+    )
+    keyframe_keypoints: int = setting(
+        1000, "Most key points that are kept of one frame.", (20, MAX_KEYPOINTS)
+    )
+    max_memory_mb: float = setting(
+        1024.0, "The map is thinned out to stay within this.", (0.1, 1e6)
+    )
+
+
+@dataclass(frozen=True, kw_only=True)
+class GlobalParameters(EngineParameters, DeviceParameters):
+    global_model: str = setting(
+        "", "ONNX file or engine that turns an image into one vector, to propose more candidates."
+    )
+    global_input: str = setting(
+        "unit",
+        "Its RGB values: from 0 to 1, standardised as for ImageNet, or from 0 to 255.",
+        choices=("unit", "imagenet", "bytes"),
+    )
+    global_size: tuple[int, int] = setting(
+        (320, 240), "Its input size, if the model leaves that open.", (16, 4096)
+    )

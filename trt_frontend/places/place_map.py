@@ -1,0 +1,194 @@
+"""The keyframes of every robot, within a bound on memory."""
+
+import bisect
+import itertools
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from trt_frontend.errors import DescriptorError
+from trt_frontend.places.index import GlobalIndex, LocalIndex
+from trt_frontend.places.keyframe import FrameName, Keyframe
+
+MEGABYTE = 1 << 20
+
+# Python's objects around one keyframe's arrays.
+_OVERHEAD_BYTES = 1500
+# Removing from the index reads all of it, so a little more than needed goes at once.
+_THINNED_TO = 0.98
+# Enough to get past a camera's own latest keyframes, which always look most alike.
+_SPARE = 100
+
+
+class Signature(NamedTuple):
+    """What descriptors must share to be compared."""
+
+    kind: str
+    dtype: str
+    length: int
+
+    def __str__(self) -> str:
+        return f"{self.kind} ({self.length} x {self.dtype})"
+
+
+@dataclass(eq=False)
+class Trail:
+    """One camera's keyframes, from one run."""
+
+    robot: str
+    camera: str
+    places: list["Place"] = field(default_factory=list, repr=False)
+
+
+@dataclass(frozen=True, eq=False)
+class Place:
+    """A keyframe in the map. `step` counts along its trail, and keeps the gaps of thinning."""
+
+    keyframe: Keyframe
+    trail: Trail
+    step: int
+    key: int
+
+    @property
+    def name(self) -> FrameName:
+        return self.keyframe.name._replace(robot=self.trail.robot)
+
+    @property
+    def position(self) -> int:
+        """Its row in the trail, or where it was."""
+        return bisect.bisect_left(self.trail.places, self.step, key=lambda place: place.step)
+
+    @property
+    def nbytes(self) -> int:
+        overall = self.keyframe.overall
+        indexed = LocalIndex.bytes_for(len(self.keyframe)) + (
+            overall.vector.nbytes if overall else 0
+        )
+        return self.keyframe.nbytes + indexed + _OVERHEAD_BYTES
+
+
+class PlaceMap:
+    """The first keyframe fixes the kind of descriptors that the map takes."""
+
+    def __init__(self, max_memory_mb: float = np.inf, index: LocalIndex | None = None) -> None:
+        self.max_bytes = max_memory_mb * MEGABYTE
+        self.nbytes = 0
+        self.evicted = 0
+        self.trails: list[Trail] = []
+        self.local: Signature | None = None
+        self.overall: Signature | None = None
+        self._places: dict[int, Place] = {}
+        self._keys = itertools.count()
+        self.index = index or LocalIndex()
+        self._global_index: GlobalIndex | None = None
+
+    def __len__(self) -> int:
+        return len(self._places)
+
+    def require_comparable(self, frame: Keyframe) -> None:
+        for ours, theirs in zip((self.local, self.overall), _signatures(frame), strict=True):
+            if ours and theirs and ours != theirs:
+                raise DescriptorError(
+                    f"{frame.name.robot} gives descriptors of the kind {theirs}, and the map holds "
+                    f"{ours}: every robot must use the same extractor, weights and PCA file, and "
+                    "the same global model if any"
+                )
+
+    def start_trail(self, first: FrameName) -> Trail:
+        """Earlier runs whose stamps this one may repeat are renamed `robot~1`, `robot~2`, ..."""
+        self.trails = [trail for trail in self.trails if trail.places]
+        for trail in self.trails:
+            same = (trail.robot, trail.camera) == (first.robot, first.camera)
+            if same and trail.places[-1].name.stamp_ns >= first.stamp_ns:
+                taken = {each.robot for each in self.trails if each.camera == first.camera}
+                names = (f"{first.robot}~{run}" for run in itertools.count(1))
+                trail.robot = next(name for name in names if name not in taken)
+        return Trail(first.robot, first.camera)
+
+    def add(
+        self,
+        trail: Trail,
+        keyframe: Keyframe,
+        step: int | None = None,
+        cells: NDArray[np.uint16] | None = None,
+    ) -> Place:
+        """Append to a trail. `step` and `cells` are for a keyframe that has been in a map."""
+        self.require_comparable(keyframe)
+        self.local, overall = _signatures(keyframe)
+        self.overall = overall or self.overall
+        if step is None:
+            step = trail.places[-1].step + 1 if trail.places else 0
+        key = next(self._keys)
+        place = Place(keyframe, trail, step, key)
+        self.index.add(key, keyframe.descriptors, cells)
+        if keyframe.overall:
+            self._global_index = self._global_index or GlobalIndex(len(keyframe.overall.vector))
+            self._global_index.add(key, keyframe.overall.vector)
+        if not trail.places and trail not in self.trails:
+            self.trails.append(trail)
+        trail.places.append(place)
+        self._places[key] = place
+        self.nbytes += place.nbytes
+        while self.nbytes > self.max_bytes:
+            surplus = self._least_needed(self.nbytes - _THINNED_TO * self.max_bytes)
+            self.evicted += len(surplus)
+            self.remove(surplus)
+        return place
+
+    def remove(self, places: list[Place]) -> None:
+        keys = [place.key for place in places]
+        self.index.remove(keys)
+        if self._global_index:
+            self._global_index.remove(keys)
+        for place in places:
+            del self._places[place.key], place.trail.places[place.position]
+            self.nbytes -= place.nbytes
+
+    def search(
+        self, frame: Keyframe, count: int, is_allowed: Callable[[Place], bool] = lambda _: True
+    ) -> list[Place]:
+        """Return `count` likely keyframes, and as many again by the global descriptor."""
+        self.require_comparable(frame)
+        if not len(frame) or not len(self):
+            return []
+        rankings = [self.index.search(frame.descriptors)]
+        if frame.overall and self._global_index:
+            rankings.append(self._global_index.search(frame.overall.vector, count + _SPARE))
+        found: list[Place] = []
+        for keys in rankings:
+            found += itertools.islice(
+                filter(is_allowed, map(self._places.__getitem__, keys)), count
+            )
+        return list(dict.fromkeys(found))
+
+    def _least_needed(self, nbytes: float) -> list[Place]:
+        """Choose those that leave the smallest gap for their age.
+
+        Dropping the oldest would lose the start, which is what a long loop comes back to.
+        """
+        places = [place for trail in self.trails for place in trail.places]
+        gaps = []
+        for trail in self.trails:
+            steps = np.array([place.step for place in trail.places], np.float64)
+            # A trail's ends go late, but they go: there may be any number of trails.
+            gap = np.full(len(steps), np.ptp(steps) + 2 if len(steps) else 0)
+            gap[1:-1] = steps[2:] - steps[:-2]
+            gaps.append(gap)
+        keys = np.array([place.key for place in places])
+        costs = np.concatenate(gaps) / np.sqrt(keys.max() + 1 - keys)
+        chosen: set[int] = set()
+        for row in np.argsort(costs).tolist():
+            if not chosen & {row - 1, row + 1}:
+                chosen.add(row)
+                if (nbytes := nbytes - places[row].nbytes) <= 0:
+                    break
+        return [places[row] for row in chosen]
+
+
+def _signatures(frame: Keyframe) -> tuple[Signature, Signature | None]:
+    local = Signature(frame.kind, frame.descriptors.dtype.name, frame.descriptors.shape[1])
+    overall = frame.overall
+    return local, Signature(overall.kind, "float16", len(overall.vector)) if overall else None

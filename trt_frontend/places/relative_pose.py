@@ -1,0 +1,75 @@
+"""The pose of one frame in another: as much of it as their calibration and depth allow."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+from numpy.typing import NDArray
+
+from trt_frontend.places.direction import find_direction
+from trt_frontend.places.keyframe import Keyframe
+from trt_frontend.places.overlap import Overlap, max_error_px
+from trt_frontend.tracking.motion import Sightings, find_motion
+from trt_frontend.tracking.poses import Pose, adjoint, cross_matrix, invert
+
+UNKNOWN_VARIANCE = 1e6
+"""The variance of whatever was not measured."""
+
+_FEWEST = 15
+# Depth counts as that of a stereo pair with this focal length times baseline, in px m.
+_DEPTH_PX_M = 40.0
+# A fit takes its errors to be independent. Between two visits, neighbouring ones are not.
+_INFLATION = 4.0
+
+
+@dataclass(frozen=True, eq=False)
+class RelativePose:
+    """`matrix` takes points from the query's optical frame to the match's.
+
+    "metric" is in metres. With "direction" the position is a unit vector, or zero if the camera
+    only turned. With "none" the matrix is the identity. `covariance` is ROS's: of x, y, z and small
+    rotations, about the match's axes. What is unknown has `UNKNOWN_VARIANCE`.
+    """
+
+    kind: Literal["metric", "direction", "none"]
+    matrix: Pose
+    covariance: NDArray[np.float64]
+
+
+UNKNOWN = RelativePose("none", np.eye(4), np.eye(6) * UNKNOWN_VARIANCE)
+UNKNOWN.matrix.flags.writeable = UNKNOWN.covariance.flags.writeable = False
+
+
+def relative_pose(query: Keyframe, match: Keyframe, overlap: Overlap) -> RelativePose | None:
+    """Return None if the calibration or the depths contradict the matches."""
+    if not (query.focal_px and match.focal_px):
+        return UNKNOWN
+    ours, theirs = _sightings(query, overlap.first), _sightings(match, overlap.second)
+    limit = max_error_px(query, match)
+    depths = [int(np.isfinite(each.points[2]).sum()) for each in (ours, theirs)]
+    if max(depths) >= _FEWEST:
+        is_forward = depths[0] >= depths[1]
+        views = (ours, theirs) if is_forward else (theirs, ours)
+        motion = find_motion(*views, None, limit, max(_FEWEST, max(depths) // 2))
+        if motion is None:
+            return None
+        pose = motion.second_from_first if is_forward else invert(motion.second_from_first)
+        # From a twist on the left to the errors of position and rotation apart.
+        change = np.eye(6)
+        change[:3, 3:] = -cross_matrix(pose[:3, 3])
+        change = change if is_forward else change @ adjoint(pose)
+        return RelativePose("metric", pose, _INFLATION * change @ motion.covariance @ change.T)
+
+    found = find_direction(ours, theirs, limit)
+    if found is None:
+        return None
+    pose, covariance = found[0], _INFLATION * found[1]
+    along = pose[:3, 3]
+    covariance[:3, :3] += UNKNOWN_VARIANCE * (np.outer(along, along) if along.any() else np.eye(3))
+    return RelativePose("direction", pose, covariance)
+
+
+def _sightings(frame: Keyframe, rows: NDArray[np.intp]) -> Sightings:
+    points = np.vstack([frame.rays[rows].T, 1 / frame.depths[rows]]).astype(np.float64)
+    scales = np.array([frame.scales[rows], np.ones(len(rows))])
+    return Sightings(points, np.array([[frame.focal_px], [_DEPTH_PX_M]]) / scales)
