@@ -27,6 +27,7 @@ def read(tmp_path):
         ("numbered.txt", "0 person\n2 café\n1 traffic light\n"),
         ("data.yaml", "nc: 3\nnames: [person, 'traffic light', café]\n"),
         ("data.yml", "path: x\nnames:\n  2: café\n  0: person\n  1: traffic light\n"),
+        ("tabs.yaml", "%YAML:1.0\nnames:\n\t-\xa0person\n\t- traffic light\n\t- café\n"),
         ("yaml.txt", "names:\n- person\n- traffic light\n- café\n"),
         ("config.json", '{"id2label": {"0": "person", "1": "traffic light", "2": "caf\\u00e9"}}'),
         ("list.json", '["person", "traffic light", "café"]'),
@@ -60,6 +61,10 @@ def test_names_that_start_with_a_number_are_not_ids(read):
         ("a.yaml", "names:\n  0:\n", "class 0 has no name"),
         ("a.json", '{"id2label": {"-1": "car"}}', "'-1' is not a class number"),
         ("a.json", '{"id2label": ', "line 1"),
+        ("a.json", '["\\ud800"]', "control character"),
+        ("a.txt", "person\n\x1b[2Jcar", "control character"),
+        ("a.yaml", "names: [a]\n---\nnames: [b]", "several YAML documents"),
+        pytest.param("a.txt", "a\n" * (1 << 22), "limit of 4 MiB", id="huge"),
     ],
 )
 def test_a_bad_file_is_named_with_the_cause(read, name, content, cause):

@@ -115,6 +115,23 @@ def test_compressed_data_decodes_whatever_the_format_says(format):
     assert decode_compressed(cv2.imencode(".jpg", GREY)[1], format).shape == (6, 10)
 
 
+def test_a_format_that_says_rgb_has_its_channels_swapped_as_by_image_transport():
+    data = cv2.imencode(".png", BGR[..., ::-1].copy())[1]
+    assert np.array_equal(decode_compressed(data, "bgr8; png compressed rgb8"), BGR)
+
+
+def test_planar_yuv_may_spread_its_chroma_over_the_step():
+    data = np.random.RandomState(1).bytes(90)
+    assert np.array_equal(decode_raw(data, 10, 6, 15, "nv12"), decode_raw(data, 10, 6, 10, "nv12"))
+
+
+@pytest.mark.parametrize(("width", "height"), [(2, 2), (2, 6), (10, 2)])
+def test_the_smallest_mosaics_are_not_black(width, height):
+    samples = mosaic("grbg")[:height, :width].copy()
+    image = decode_raw(samples, width, height, width, "bayer_grbg8")
+    assert np.array_equal(image, np.tile([30, 100, 200], (height, width, 1)))
+
+
 def test_a_compressed_bayer_mosaic_becomes_colour():
     data = cv2.imencode(".png", mosaic("grbg"))[1]
     assert (decode_compressed(data, "bayer_grbg8; png compressed ") == (30, 100, 200)).all()

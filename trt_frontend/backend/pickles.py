@@ -11,6 +11,7 @@ _LITERALS = frozenset(
     | {"SHORT_BINUNICODE", "BINBYTES", "BINBYTES8", "SHORT_BINBYTES", "BYTEARRAY8", "NONE"}
 )
 _TUPLE_LENGTHS = {"EMPTY_TUPLE": 0, "TUPLE1": 1, "TUPLE2": 2, "TUPLE3": 3}
+_MAX_COPIED_ITEMS = 1 << 22
 
 
 @dataclass(frozen=True)
@@ -45,6 +46,7 @@ class PickleReader:
         self.globals: set[str] = set()
         self.references: list[Reference] = []
         self._stream = stream
+        self._copied_items = 0
         self._stack: list[Any] = []
         self._marks: list[int] = []
         self._memo: dict[int, Any] = {}
@@ -92,10 +94,11 @@ class PickleReader:
                     stack[-1].update(_named(zip(items[::2], items[1::2], strict=True)))
             case "GLOBAL" | "STACK_GLOBAL":
                 name = ".".join(argument.split(" ") if opcode == "GLOBAL" else self._pop(2))
+                self._count_copied(len(name))
                 self.globals.add(name)
                 stack.append(Global(name))
             case "REDUCE" | "NEWOBJ" | "NEWOBJ_EX":
-                stack.append(_record_call(*self._pop(3 if opcode == "NEWOBJ_EX" else 2)[:2]))
+                stack.append(self._record_call(*self._pop(3 if opcode == "NEWOBJ_EX" else 2)[:2]))
             case "BINPERSID":
                 self.references.append(Reference(stack.pop()))
                 stack.append(self.references[-1])
@@ -114,13 +117,21 @@ class PickleReader:
     def _pop_to_mark(self) -> list[Any]:
         return self._pop(len(self._stack) - self._marks.pop())
 
+    def _record_call(self, callee: Any, arguments: Any) -> Any:
+        name = callee.name if isinstance(callee, Global) else ""
+        if name == "collections.OrderedDict":
+            # Python 2 passes the items as an argument; Python 3 sets them afterwards.
+            items = arguments[0] if arguments else ()
+            self._count_copied(len(items))
+            return _named(items)
+        self._count_copied(len(arguments))
+        return Call(name, tuple(arguments))
 
-def _record_call(callee: Any, arguments: Any) -> Any:
-    name = callee.name if isinstance(callee, Global) else ""
-    if name == "collections.OrderedDict":
-        # Python 2 passes the items as an argument; Python 3 sets them afterwards.
-        return _named(arguments[0] if arguments else ())
-    return Call(name, tuple(arguments))
+    def _count_copied(self, items: int) -> None:
+        """A few bytes can name a long list again, and have it copied each time."""
+        self._copied_items += items
+        if self._copied_items > _MAX_COPIED_ITEMS:
+            raise ValueError(f"it builds objects from over {_MAX_COPIED_ITEMS} items")
 
 
 def _named(pairs: Any) -> dict[str, Any]:

@@ -11,8 +11,8 @@ _MAX_NESTING = 32
 
 def yaml_documents(text: str) -> list[Any]:
     """The documents that are not empty. Raises ValueError, with the cause."""
-    # Neither OpenCV's `%YAML:1.0` nor indenting with tabs is YAML, but both are common.
-    text = re.sub(r"(?m)^[ \t]*%YAML.*", "", text).expandtabs(2)
+    # OpenCV's `%YAML:1.0`, tabs and a web page's hard spaces are not YAML, but are common.
+    text = re.sub(r"(?m)^[ \t]*%YAML.*", "", text).replace("\xa0", " ").expandtabs(2)
     try:
         _check_size(text)
         # BaseLoader leaves scalars as text and ignores tags, such as !!opencv-matrix.

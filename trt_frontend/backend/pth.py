@@ -3,21 +3,24 @@
 from __future__ import annotations
 
 import io
+import math
 import pickle
-import zipfile
-import zlib
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from trt_frontend.backend.archives import Archive
 from trt_frontend.backend.pickles import Call, Global, PickleReader, Reference
 from trt_frontend.errors import ModelError
 
 _ZIP_MAGIC = b"PK\x03\x04"
 _LEGACY_MAGIC = (0x1950A86A20F9469CFC6C).to_bytes(10, "little")
 _COUNT_BYTES = 8
+# Beyond the size of the file and of a tensor's storage, neither of which torch.save compresses.
+_MAX_UNPACKED_BYTES = 1 << 30
+_MAX_REPEATED_VALUES = 1 << 24
 _NESTING_KEYS = ("state_dict", "model_state_dict", "model")
 _TENSORS = ("torch._utils._rebuild_tensor", "torch._utils._rebuild_tensor_v2")
 _PARAMETERS = ("torch._utils._rebuild_parameter", "torch._utils._rebuild_parameter_with_state")
@@ -57,27 +60,27 @@ def parse_pth(content: bytes, name: str) -> dict[str, NDArray[Any]]:
         if content.startswith(_ZIP_MAGIC):
             return _parse_zip(content, name)
         return _parse_legacy(content, name)
-    except (pickle.UnpicklingError, zipfile.BadZipFile, zlib.error, EOFError) as error:
+    except (pickle.UnpicklingError, EOFError) as error:
         raise ValueError(str(error)) from error
     except (LookupError, TypeError, OverflowError, RuntimeError) as error:
         raise ValueError(f"it is not laid out as torch.save writes ({error})") from error
 
 
 def _parse_zip(content: bytes, name: str) -> dict[str, NDArray[Any]]:
-    with zipfile.ZipFile(io.BytesIO(content)) as archive:
-        # Records sit in one folder, named after the file as it was first saved.
-        records = {member.partition("/")[2]: member for member in archive.namelist()}
-        if "constants.pkl" in records:
-            raise ModelError(
-                f"{name} is a TorchScript program, not a checkpoint. Export it to ONNX, or write "
-                "its weights alone: torch.save(torch.jit.load(FILE).state_dict(), 'weights.pth')."
-            )
-        if "data.pkl" not in records:
-            raise ModelError(f"{name} is a zip archive, not a PyTorch checkpoint. Unpack it.")
-        big_endian = "byteorder" in records and archive.read(records["byteorder"]) == b"big"
-        reader = PickleReader(io.BytesIO(archive.read(records["data.pkl"])))
-        state = _find_state(reader.read(), reader.globals, name)
-        return _tensors(state, lambda key: archive.read(records[f"data/{key}"]), big_endian)
+    archive = Archive(content, len(content) + _MAX_UNPACKED_BYTES)
+    # Records sit in one folder, named after the file as it was first saved.
+    records = {member.partition("/")[2]: member for member in archive.names}
+    if "constants.pkl" in records:
+        raise ModelError(
+            f"{name} is a TorchScript program, not a checkpoint. Export it to ONNX, or write "
+            "its weights alone: torch.save(torch.jit.load(FILE).state_dict(), 'weights.pth')."
+        )
+    if "data.pkl" not in records:
+        raise ModelError(f"{name} is a zip archive, not a PyTorch checkpoint. Unpack it.")
+    big_endian = "byteorder" in records and archive.read(records["byteorder"]) == b"big"
+    reader = PickleReader(io.BytesIO(archive.read(records["data.pkl"])))
+    state = _find_state(reader.read(), reader.globals, name)
+    return _tensors(state, lambda key: archive.read(records[f"data/{key}"]), big_endian)
 
 
 def _parse_legacy(content: bytes, name: str) -> dict[str, NDArray[Any]]:
@@ -164,6 +167,8 @@ def _view(
         raise ValueError(f"{name} has an invalid size, stride or offset")
     if 0 in shape:
         return np.empty(shape, storage.dtype)
+    if math.prod(shape) > storage.size + _MAX_REPEATED_VALUES:
+        raise ValueError(f"{name} repeats {storage.size} values to fill the shape {shape}")
     last = offset + sum((size - 1) * stride for size, stride in zip(shape, strides, strict=True))
     if last >= storage.size:
         raise ValueError(f"{name} reaches element {last} of a storage of {storage.size}")

@@ -8,7 +8,7 @@ import struct
 
 _JPEG_MARKER = re.compile(rb"\xff([^\x00\x01\xd0-\xd8\xff])")
 _JPEG_FRAMES = set(range(0xC0, 0xD0)) - {0xC4, 0xC8, 0xCC}
-_PNM = re.compile(rb"P[1-6](?:\s|#[^\r\n]*[\r\n])+(\d{1,10})(?:\s|#[^\r\n]*[\r\n])+(\d{1,10})\s")
+_PNM = re.compile(rb"P[1-6](?:\s|#[^\r\n]*[\r\n])+(\d{1,10})\s(?:\s|#[^\r\n]*[\r\n])*(\d{1,10})\s")
 _PNM_HEADER_BYTES = 1 << 16
 _TIFF_WIDTH, _TIFF_HEIGHT = 256, 257
 _TIFF_INTEGERS = {3: "H", 4: "I", 16: "Q"}
@@ -21,7 +21,7 @@ def stated_size(data: memoryview) -> tuple[int, int] | None:
         if head.startswith(b"\xff\xd8"):
             return _jpeg(data)
         if head.startswith(b"\x89PNG") and head.endswith(b"IHDR"):
-            return _pair(">II", data, 16)
+            return _png(data)
         if head.startswith(b"BM"):
             # The oldest header has 12 bytes. A negative height means rows from the top.
             return _pair("<HH" if head[14:] == b"\x0c\0" else "<ii", data, 18)
@@ -38,6 +38,16 @@ def stated_size(data: memoryview) -> tuple[int, int] | None:
 def _pair(layout: str, data: memoryview, offset: int) -> tuple[int, int]:
     first, second = struct.unpack_from(layout, data, offset)
     return abs(first), abs(second)
+
+
+def _png(data: memoryview) -> tuple[int, int] | None:
+    # OpenCV 4.11 allocates what each chunk says it holds, up to 4 GB, before it finds out.
+    position, kind, has_pixels = 8, b"", False
+    while not (has_pixels and kind == b"IEND") and position < len(data):
+        length, kind = struct.unpack_from(">I4s", data, position)
+        position += 12 + length
+        has_pixels |= kind == b"IDAT"
+    return _pair(">II", data, 16) if position <= len(data) else None
 
 
 def _jpeg(data: memoryview) -> tuple[int, int] | None:

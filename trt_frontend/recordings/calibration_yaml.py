@@ -1,5 +1,6 @@
 """Calibrations in YAML: ROS's, EuRoC's sensor.yaml and Kalibr's camchain."""
 
+import re
 from functools import partial
 from typing import Any
 
@@ -24,6 +25,9 @@ def yaml_cameras(text: str) -> list[Mounted]:
         raise CalibrationError(f"not valid YAML ({error}); give {_KINDS}") from error
     if len(documents) > 1:
         raise CalibrationError(f"holds {len(documents)} YAML documents; keep one to a file")
+    # Of two files joined into one, YAML would keep the second camera.
+    if len(re.findall(r"(?m)^(?:camera_matrix|intrinsics|cam0):", text)) > 1:
+        raise CalibrationError("repeats its keys; keep each camera in a file of its own")
     document = documents[0] if documents else {}
     if "camera_matrix" in document:
         return [Mounted(_ros_camera(document))]
@@ -44,7 +48,7 @@ def _ros_camera(document: Document) -> Camera:
         np.concatenate([_numbers(document, key, 1) for key in ("image_width", "image_height")]),
         _numbers(document, "camera_matrix", 9),
         _numbers(document, "distortion_coefficients"),
-        str(document.get("distortion_model") or "plumb_bob"),
+        str(document.get("distortion_model") or "plumb_bob").lower(),
         rectification,
         projection,
     )
@@ -52,10 +56,10 @@ def _ros_camera(document: Document) -> Camera:
 
 def _pinhole_camera(document: Document) -> Camera:
     """EuRoC's format is Kalibr's, but for one key."""
-    if (projection := document.get("camera_model", "pinhole")) != "pinhole":
+    if str(projection := document.get("camera_model", "pinhole")).lower() != "pinhole":
         raise CalibrationError(f"camera_model is {projection!r:.80}; calibrate it as pinhole")
     fx, fy, cx, cy = _numbers(document, "intrinsics", 4)
-    model = str(_entry(document, "distortion_model"))
+    model = str(_entry(document, "distortion_model")).lower()
     key = "distortion_coeffs" if "distortion_coeffs" in document else "distortion_coefficients"
     return stated_camera(
         _numbers(document, "resolution", 2),

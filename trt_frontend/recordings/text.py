@@ -13,6 +13,8 @@ _STAMP_LIMIT_NS = 2**31 * 10**9
 MAX_CALIBRATION_BYTES = 1 << 18
 # Over two million lines of stamps and file names.
 MAX_INDEX_BYTES = 1 << 27
+# Not a spreadsheet's #VALUE! or #N/A, which stands where a number was.
+_COMMENT = re.compile(r"(^|\s)#(?!(VALUE!|NUM!|REF!|DIV/0!|NAME\?|N/A)).*")
 _CONTROL = re.compile(r"[\x00-\x08\x0e-\x1f\x7f-\x9f]")
 
 
@@ -61,7 +63,7 @@ class Line(NamedTuple):
 def read_lines(path: Path, max_bytes: int = MAX_INDEX_BYTES) -> Iterator[Line]:
     """The lines that are neither blank nor a comment, without their trailing comments."""
     for number, line in enumerate(read_text(path, max_bytes=max_bytes).split("\n"), start=1):
-        if text := re.sub(r"(^|\s)#.*", "", line).strip():
+        if text := _COMMENT.sub("", line).strip():
             if control := _CONTROL.search(text):
                 raise Line(path, number, text).error(f"text without {control[0]!r}")
             yield Line(path, number, text)

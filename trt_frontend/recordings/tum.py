@@ -1,5 +1,6 @@
 """TUM RGB-D sequences."""
 
+import logging
 import re
 from bisect import bisect
 from functools import partial
@@ -23,6 +24,8 @@ _KINECTS = {
     "3": ((535.4, 539.2, 320.1, 247.6), (0.0, 0.0, 0.0, 0.0, 0.0)),
 }
 _DEPTH_UNITS_PER_M = 5000
+
+_log = logging.getLogger(__name__)
 
 
 def open_tum(path: Path) -> Recording | None:
@@ -48,8 +51,12 @@ def _index(path: Path) -> list[tuple[int, str]]:
 
 def _depths(folder: Path) -> list[DepthView]:
     """In order of time. People who need only the colour images delete these, but not the list."""
-    entries = sorted(_index(folder / "depth.txt")) if (folder / "depth.txt").is_file() else []
+    index = folder / "depth.txt"
+    if not index.is_file():
+        return []
+    entries = sorted(_index(index))
     if not any((folder / name).exists() for _, name in entries):
+        _log.warning("%s lists no image that exists; going on without depth", index)
         return []
     return [
         DepthView(stamp_ns, MONO_FRAME_ID, name, partial(_read_depth, folder / name))

@@ -1,20 +1,22 @@
 """A PCA basis that shortens descriptors, and its file."""
 
 import io
-import zipfile
 from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from trt_frontend.backend.archives import Archive
 from trt_frontend.errors import ModelError, ParameterError
 from trt_frontend.storage import write_atomically
 
 FORMAT_VERSION = 1
 SAMPLES_PER_DIMENSION = 10
+_MAX_BYTES = 1 << 26
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,21 +67,34 @@ class Pca:
     @classmethod
     def load(cls, path: Path) -> "Pca":
         try:
-            content: Any = io.BytesIO(path.read_bytes())
+            with path.open("rb") as file:
+                content = file.read(_MAX_BYTES)
         except OSError as error:
             raise ModelError(f"cannot read the PCA file {path}: {error.strerror}") from error
         try:
-            with np.lib.npyio.NpzFile(content, allow_pickle=False) as file:
-                if int(file["version"]) > FORMAT_VERSION:
-                    raise ModelError(f"{path} is from a newer release: upgrade this package")
-                mean, basis = (np.ascontiguousarray(file[k], np.float32) for k in ("mean", "basis"))
-                pca = cls(mean, basis, str(file["weights_id"]), float(file["variance_kept"]))
+            read = partial(_read_array, Archive(content, _MAX_BYTES))
+            if int(read("version")) > FORMAT_VERSION:
+                raise ModelError(f"{path} is from a newer release: upgrade this package")
+            mean, basis = (np.ascontiguousarray(read(key), np.float32) for key in ("mean", "basis"))
+            pca = cls(mean, basis, str(read("weights_id")), float(read("variance_kept")))
             if mean.ndim != 1 or basis.ndim != 2 or not 1 <= basis.shape[1] <= len(mean):
                 raise ValueError(f"its arrays have shapes {mean.shape} and {basis.shape}")
             if not np.isfinite(mean @ basis).all():
                 raise ValueError("it holds values that are not finite")
-        except (EOFError, KeyError, OSError, TypeError, ValueError, zipfile.BadZipFile) as error:
+        except (OverflowError, TypeError, ValueError) as error:
             raise ModelError(
                 f"{path} is not a whole PCA file ({error}): make one with `trt-frontend fit-pca`"
             ) from error
         return pca
+
+
+def _read_array(archive: Archive, key: str) -> NDArray[Any]:
+    content = archive.read(f"{key}.npy")
+    try:
+        array: NDArray[Any] = np.load(io.BytesIO(content), allow_pickle=False)
+        # Elements of no bytes allow any shape.
+        if array.size <= len(content):
+            return array
+    except Exception as error:  # NumPy lets those of Python's tokenizer and parser through.
+        raise ValueError(f"{key} is damaged: {error}") from error
+    raise ValueError(f"{key} has more values than bytes")
