@@ -1,4 +1,4 @@
-"""The launch files under the real `ros2 launch`. usb_cam and `ros2 bag` are stand-ins."""
+"""The launch files under the real `ros2 launch`. Other packages' programs are stand-ins."""
 
 import contextlib
 import os
@@ -7,6 +7,7 @@ import shutil
 import signal
 import subprocess
 import sys
+import time
 import uuid
 from importlib.util import find_spec
 from pathlib import Path
@@ -14,6 +15,7 @@ from types import SimpleNamespace
 
 import cv2
 import pytest
+import yaml
 from support.processes import wait_until
 
 # Not imported: launch replaces the logger class, which hides later loggers from other tests.
@@ -25,9 +27,11 @@ from lifecycle_msgs.srv import ChangeState
 from rcl_interfaces.srv import GetParameters
 from rclpy.executors import SingleThreadedExecutor
 from rclpy.parameter import parameter_value_to_python
-from sensor_msgs.msg import PointCloud2
+from sensor_msgs.msg import Image, PointCloud, PointCloud2
+from support.consumers import read_as_vins
 
 from trt_frontend.ros.environment import transport_environment
+from trt_frontend.ros.messages import image_to_msg, make_header
 
 ROOT = Path(__file__).parents[1]
 ROS2 = shutil.which("ros2") or str(Path(sys.executable).with_name("ros2"))
@@ -65,7 +69,7 @@ class Launcher:
         self._executor = SingleThreadedExecutor(context=node.context)
         self._executor.add_node(node)
         self.provide("lib/trt_frontend/trt-frontend", f'exec {COMMAND} "$@"')
-        for package in "trt_frontend", "usb_cam":
+        for package in "trt_frontend", "usb_cam", "rtabmap_slam":
             self.provide(f"share/ament_index/resource_index/packages/{package}", "")
 
     @property
@@ -108,9 +112,9 @@ class Launcher:
     def wait_for_text(self, text):
         self.wait_for(lambda: text in self.log)
 
-    def listen(self, topic):
+    def listen(self, topic, kind=PointCloud2):
         received = []
-        self.node.create_subscription(PointCloud2, topic, received.append, 100)
+        self.node.create_subscription(kind, topic, received.append, 100)
         return received
 
     def call(self, kind, service, request):
@@ -206,6 +210,61 @@ def test_every_played_frame_comes_out(launcher, recording):
     launcher.start("play.launch.py", input=recording.folder, rate="0", device="cpu")
     launcher.wait_for_text("Played 3 frames")
     launcher.wait_for(lambda: len(received) == 3)
+
+
+def test_every_played_frame_is_tracked_on_request(launcher, recording):
+    received = launcher.listen("tracks")
+    launcher.start("play.launch.py", input=recording.folder, rate="0", device="cpu", tracker="true")
+    launcher.wait_for(lambda: len(received) == 3)
+
+
+@pytest.mark.parametrize("key", ["/**", "/**/tracker", "{namespace}/tracker"])
+def test_the_tracker_keeps_its_name_and_the_same_order_of_precedence(launcher, tmp_path, key):
+    file = tmp_path / "mine.yaml"
+    values = "{max_tracks: 99, odom_frame: filed, vins: mono}"
+    file.write_text(f"{key.format(namespace=launcher.namespace)}:\n  ros__parameters: {values}\n")
+    launcher.start("vins.launch.py", params_file=file, vins="fusion", odom_frame="1", device="cpu")
+    names = "max_tracks", "max_rate_hz", "odom_frame", "vins", "device"
+    assert launcher.parameters("tracker", *names) == [99, 10, "1", "fusion", "cpu"]
+    assert launcher.parameters("orb", "device") == ["cpu"]
+    launcher.wait_for(lambda: launcher.node.count_publishers("/vins_restart"))
+
+
+def test_the_tracker_reads_the_depth_topic(launcher):
+    launcher.start("tracker.launch.py", image="color/image_raw", depth="aligned", device="cpu")
+    launcher.node.create_publisher(Image, "aligned", 1)
+    topics = "color/image_raw", "color/camera_info", "aligned", "features"
+    count = launcher.node.count_subscribers
+    launcher.wait_for(lambda: all(count(f"{launcher.namespace}/{topic}") for topic in topics))
+
+
+def test_vins_gets_its_cloud_on_its_own_topic(launcher, data, euroc):
+    received = launcher.listen("/feature_tracker/feature", PointCloud)
+    lens = data / "euroc-v101-still/mav0/cam0/sensor.yaml"
+    launcher.start("vins.launch.py", calibration=lens, device="cpu")
+    camera = launcher.node.create_publisher(Image, "image", 1)
+
+    def show():
+        camera.publish(image_to_msg(euroc, make_header(time.time_ns(), "camera")))
+
+    launcher.node.create_timer(0.2, show)
+    launcher.wait_for(lambda: received)
+    assert 50 < len(read_as_vins(received[0], "mono")) <= 150
+
+
+def test_rtabmap_is_told_to_use_our_features_and_odometry(launcher):
+    script = f'for word; do test -f "$word" && cp "$word" given.yaml; done; echo "got ${PROFILE}."'
+    launcher.provide("lib/rtabmap_slam/rtabmap", script)
+    launcher.start("rtabmap.launch.py", base_frame="body", database_path="1", device="cpu")
+    launcher.wait_for_text(f"got {profile()}.")
+    (given,) = yaml.safe_load((launcher.folder / "given.yaml").read_text()).values()
+    given = given["ros__parameters"]
+    assert (given["subscribe_rgbd"], given["Mem/UseOdomFeatures"]) == (True, "true")
+    assert given["Vis/FeatureType"] == given["Kp/DetectorStrategy"] == "2"
+    assert (given["frame_id"], given["database_path"]) == ("body", "1")
+    assert launcher.parameters("tracker", "base_frame", "publish_tf") == ["body", True]
+    topics = f"{launcher.namespace}/odom", f"{launcher.namespace}/rgbd_image"
+    launcher.wait_for(lambda: all(map(launcher.node.count_publishers, topics)))
 
 
 def test_the_camera_gets_our_transport_and_its_images_reach_the_node(launcher, recording):

@@ -16,7 +16,8 @@ import yaml
 
 from trt_frontend.features.orb.parameters import OrbParameters
 from trt_frontend.features.superpoint.parameters import SuperPointParameters
-from trt_frontend.ros.parameters import CameraNodeParameters
+from trt_frontend.ros.parameters import CameraNodeParameters, TrackerNodeParameters
+from trt_frontend.tracking.parameters import TrackerParameters
 
 ROOT = Path(__file__).parents[1]
 MANIFEST = ElementTree.parse(ROOT / "package.xml").getroot()
@@ -105,13 +106,19 @@ def test_package_xml_names_every_ros_package_that_the_code_imports():
 
 
 @pytest.mark.parametrize(
-    ("name", "parameters"), [("orb", OrbParameters), ("superpoint", SuperPointParameters)]
+    ("name", "own", "node"),
+    [
+        ("orb", OrbParameters, CameraNodeParameters),
+        ("superpoint", SuperPointParameters, CameraNodeParameters),
+        ("tracker", TrackerParameters, TrackerNodeParameters),
+    ],
 )
-def test_a_config_file_holds_the_defaults_for_any_namespace(name, parameters):
+def test_a_config_file_holds_the_defaults_for_any_namespace(name, own, node):
     values = yaml.safe_load((ROOT / f"config/{name}.yaml").read_text())["/**"]["ros__parameters"]
-    defaults = json.loads(json.dumps(parameters().as_dict() | CameraNodeParameters().as_dict()))
+    defaults = json.loads(json.dumps(own().as_dict() | node().as_dict()))
     assert values == {key: defaults[key] for key in values}
-    assert not {"autostart", "lossless", "cameras"} & set(values)  # the launch files choose these
+    chosen_by_launch = "autostart lossless cameras max_tracks max_rate_hz publish_tf"
+    assert not set(chosen_by_launch.split()) & set(values)
 
 
 @pytest.fixture

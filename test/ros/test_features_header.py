@@ -12,10 +12,10 @@ from support.consumers import over_the_wire
 
 from trt_frontend import OrbExtractor
 from trt_frontend.imaging.camera import Camera
-from trt_frontend.results import Features
+from trt_frontend.results import Features, Tracks
 from trt_frontend.ros import features_from_msg, rays_from_msg
 from trt_frontend.ros.feature_rows import POINT_FIELD_TYPES, row_type_of
-from trt_frontend.ros.messages import features_to_msg, make_header
+from trt_frontend.ros.messages import features_to_msg, make_header, tracks_to_msg
 
 ROOT = Path(__file__).parents[2]
 HEADER = make_header(1, "camera")
@@ -93,6 +93,12 @@ def test_orb_equals_the_python_reader(program, orb):
     camera = Camera(320, 240, [[200, 0, 160], [0, 200, 120], [0, 0, 1]], [-0.1])
     assert len(set(orb.octaves)) > 1
     check(program, features_to_msg(orb, HEADER, camera))
+
+
+def test_tracks_give_their_ids_and_metres(program, orb):
+    ids, points = np.arange(40) * 1000, np.linspace(-5, 5, 120, dtype=np.float32).reshape(40, 3)
+    tracks = Tracks(orb, ids, np.ones(40, np.int32), points, points, points[:, :2], points)
+    check(program, tracks_to_msg(tracks, HEADER), ids)
 
 
 def test_an_empty_cloud_keeps_the_descriptor_length(program, orb):

@@ -1,12 +1,14 @@
-"""What the launch files share: their arguments, the extractor node, and waiting for it."""
+"""What the launch files share: their arguments, our nodes, and waiting for them."""
 
 # mypy: disable-error-code="import-not-found, import-untyped"
 
 import posixpath
-from collections.abc import Callable, Mapping
+import tempfile
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+import yaml
 from launch.actions import DeclareLaunchArgument, GroupAction, OpaqueFunction, Shutdown, TimerAction
 from launch.launch_description import LaunchDescription
 from launch_ros.actions import Node
@@ -21,7 +23,9 @@ from trt_frontend.errors import ParameterError
 Given = Mapping[str, str]
 """The arguments' values by name. `namespace` is absolute."""
 
-_FLAGS = "autostart", "lossless", "use_sim_time"
+_FLAGS = "autostart", "lossless", "use_sim_time", "rectified"
+_TRACKER_TEXTS = "device", "odom_frame", "base_frame", "vins"
+_TRACKER_FILES = "calibration", "right_calibration"
 _FLAG_VALUES = "", "true", "false", "True", "False"
 _POLL_S = 0.5
 
@@ -42,8 +46,14 @@ def topic_arguments(image: str | None = "image", right_image: str = "") -> list[
     ]
 
 
-def describe(actions: Callable[[Given], list[Any]], *own_arguments: Any) -> Any:
-    """Declare the arguments and run `actions`, in a scope that leaves the parent's untouched."""
+def describe(
+    actions: Callable[[Given], list[Any]], *own_arguments: Any, tracker: bool = False
+) -> Any:
+    """Declare the arguments and run `actions`, in a scope that leaves the parent's untouched.
+
+    The tracker runs on request, or always with `tracker`.
+    """
+    optional = argument("tracker", "false", "Run the tracker too.", *_FLAG_VALUES)
     arguments = [
         *own_arguments,
         argument("extractor", "orb", "The node, and its name.", "orb", "superpoint"),
@@ -54,44 +64,87 @@ def describe(actions: Callable[[Given], list[Any]], *own_arguments: Any) -> Any:
         argument("autostart", "", "Activate with no manager. Default: true.", *_FLAG_VALUES),
         argument("lossless", "", "Queue frames. Default: for recordings.", *_FLAG_VALUES),
         argument("use_sim_time", "", "Follow /clock. Default: for bags.", *_FLAG_VALUES),
+        argument("rectified", "", "The images are rectified already.", *_FLAG_VALUES),
+        *([] if tracker else [optional]),
+        argument("depth", "", "The tracker's depth topic, registered to the image."),
+        argument("calibration", "", "A file for the tracker, in place of camera_info."),
+        argument("right_calibration", "", "The right camera's, unless that file holds both."),
+        argument("odom_frame", "", "The tracker's fixed frame."),
+        argument("base_frame", "", "The frame whose pose the tracker gives."),
+        argument("publish_tf", "", "Broadcast the tracker's pose.", *_FLAG_VALUES),
     ]
 
     def resolve(context: Any) -> list[Any]:
         values = context.launch_configurations
-        given = {each.name: values[each.name] for each in arguments}
+        given = {"tracker": "true"} | {each.name: values[each.name] for each in arguments}
         namespace = posixpath.join("/", values.get("ros_namespace", ""), given["namespace"])
         return actions(given | {"namespace": posixpath.normpath(namespace)})
 
     return LaunchDescription([GroupAction([*arguments, OpaqueFunction(function=resolve)])])
 
 
-def extractor(given: Given, *, required: bool = False, **defaults: bool) -> Any:
-    """`defaults` yield to the parameter file, and that to the arguments that are set.
+def extractor(
+    given: Given,
+    *,
+    required: bool = False,
+    outputs: Sequence[tuple[str, str]] = (),
+    **defaults: bool | float | str,
+) -> Any:
+    """The extractor node, with the tracker in its process if that is wanted.
 
-    The launch ends with a `required` node.
+    `defaults` yield to the parameter file, and that to the arguments that are set. `outputs` are
+    further remappings. The launch ends with a `required` node.
     """
     fallbacks: dict[str, object] = {"autostart": True, **defaults}
     if given.get("right_image"):
         fallbacks["cameras"] = "stereo"
-    overrides = {name: given[name].lower() == "true" for name in _FLAGS if given[name]}
+    # As rules for any node: a dictionary would name this one, and so outrank a `/**` file.
+    rules = [word for name in fallbacks for word in ("-p", f"{name}:={fallbacks[name]}")]
+    overrides = _flags(given, *_FLAGS) | texts(given, "model", "device")
+    names = _node_names(given)
+    if "tracker" in names:
+        # The first rule wins, and launch_ros's own would give both nodes the extractor's name.
+        rules += ["-r", "tracker:__node:=tracker"]
     return Node(
         package="trt_frontend",
         executable="trt-frontend",
-        arguments=["node", given["extractor"]],
+        arguments=["node", *names],
         name=given["extractor"],
         exec_name=given["extractor"],
         namespace=given["namespace"],
-        # As rules for any node: a dictionary would name this one, and so outrank a `/**` file.
-        ros_arguments=[word for name in fallbacks for word in ("-p", f"{name}:={fallbacks[name]}")],
-        parameters=[*files(given, "params_file"), overrides | texts(given, "model", "device")],
-        remappings=remappings(given),
+        ros_arguments=rules,
+        parameters=[*files(given, "params_file"), overrides, *_tracker_overrides(given)],
+        remappings=[*remappings(given), *outputs],
         on_exit=_end_launch if required else None,
         output="screen",
     )
 
 
+def _node_names(given: Given) -> list[str]:
+    return [given["extractor"], *(["tracker"] if _flags(given, "tracker").get("tracker") else [])]
+
+
+def _flags(given: Given, *names: str) -> dict[str, Any]:
+    return {name: given[name].lower() == "true" for name in names if given.get(name)}
+
+
+def _tracker_overrides(given: Given) -> list[str]:
+    """Write the file that launch_ros writes from a dictionary, but for the second node."""
+    if "tracker" not in _node_names(given):
+        return []
+    values = _flags(given, *_FLAGS, "publish_tf")
+    values |= {name: given[name] for name in _TRACKER_TEXTS if given.get(name)}
+    values |= {name: path for name in _TRACKER_FILES for path in files(given, name)}
+    if not values:
+        return []
+    content = {posixpath.join(given["namespace"], "tracker"): {"ros__parameters": values}}
+    with tempfile.NamedTemporaryFile("w", prefix="launch_params_", delete=False) as file:
+        yaml.safe_dump(content, file)
+    return [file.name]
+
+
 def remappings(given: Given) -> list[tuple[str, str]]:
-    rules = []
+    rules = [("depth", given.get("depth"))]
     for prefix, side in ("", ""), ("right/", "right_"):
         image, info = given.get(f"{side}image"), given.get(f"{side}camera_info")
         if image:
@@ -117,11 +170,14 @@ def files(given: Given, name: str) -> list[str]:
 
 
 def once_active(given: Given, action: Any) -> Any:
-    """Run `action` when the extractor is active.
+    """Run `action` when our nodes are active."""
+    for name in _node_names(given):
+        action = _once_active(posixpath.join(given["namespace"], name, "get_state"), action)
+    return action
 
-    This asks, since a node that starts itself can announce it before anybody is listening.
-    """
-    service = posixpath.join(given["namespace"], given["extractor"], "get_state")
+
+def _once_active(service: str, action: Any) -> Any:
+    """This asks, since a node that starts itself can announce it before anybody is listening."""
 
     def poll(context: Any, client: Any = None, reply: Any = None) -> list[Any]:
         if context.is_shutdown:
