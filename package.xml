@@ -34,6 +34,7 @@
   <!-- The rest comes from `make install`: rosdep has no key for onnx, safetensors or
        cuda-bindings, and its pip keys for the others could replace the system's NumPy. -->
 
+  <test_depend>cv_bridge</test_depend>
   <test_depend>python3-pytest</test_depend>
 
   <export>

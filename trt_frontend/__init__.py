@@ -8,17 +8,25 @@ from trt_frontend.features.matching import Matcher, Regions
 from trt_frontend.features.orb.extractor import OrbExtractor
 from trt_frontend.features.superpoint.extractor import SuperPointExtractor
 from trt_frontend.imaging.camera import Camera
+from trt_frontend.places.closer import Closure, LoopCloser
+from trt_frontend.places.global_model import GlobalModel
+from trt_frontend.places.keyframe import FrameName, Keyframe
 from trt_frontend.results import Detections, Features, Matches, Tracks
 from trt_frontend.tracking.observation import Observation
 from trt_frontend.tracking.tracker import Tracker
 
 __all__ = [
     "Camera",
+    "Closure",
     "Detections",
     "Detector",
     "Features",
     "Frame",
+    "FrameName",
     "FrontendError",
+    "GlobalModel",
+    "Keyframe",
+    "LoopCloser",
     "Matcher",
     "Matches",
     "Observation",

@@ -1,3 +1,4 @@
+import copy
 import dataclasses
 
 import numpy as np
@@ -78,3 +79,16 @@ def test_other_clouds_and_short_ones_are_refused():
     message.fields = message.fields[:3]
     with pytest.raises(MessageError, match="has the fields x, y, z"):
         features_from_msg(message)
+
+
+@pytest.mark.parametrize(
+    ("name", "change"), [("orb", {"count": 31}), ("orb", {"datatype": 1}), ("u", {"count": 2})]
+)
+def test_a_field_that_belies_its_name_is_refused(room, name, change):
+    cloud = features_to_msg(OrbExtractor(5, "cpu").extract(room), make_header(0, "camera"))
+    cloud.fields = copy.deepcopy(cloud.fields)
+    (field,) = (each for each in cloud.fields if each.name == name)
+    for key, value in change.items():
+        setattr(field, key, value)
+    with pytest.raises(MessageError, match=name):
+        features_from_msg(cloud)

@@ -7,7 +7,7 @@ from dataclasses import replace
 import cv2
 import numpy as np
 
-from trt_frontend import Observation, OrbExtractor
+from trt_frontend import Camera, Observation, OrbExtractor
 from trt_frontend.recordings.rendered import RenderedSequence
 
 SMALL_ROOM = RenderedSequence(width=376, height=240)
@@ -71,6 +71,13 @@ def plain_lucas_kanade(images, count):
             ids, next_id = np.append(ids, next_id + np.arange(len(new))), next_id + len(new)
         previous = image
         yield ids
+
+
+def rectified_pair(width, height):
+    """For images that come with no calibration: disparities do not depend on it."""
+    matrix = np.array([[1000, 0, width / 2], [0, 1000, height / 2], [0, 0, 1]])
+    shifted = (np.column_stack([matrix, (shift, 0, 0)]) for shift in (0, -160))
+    return [Camera(width, height, matrix, projection=each) for each in shifted]
 
 
 def disparity_errors(tracks, truth):

@@ -97,10 +97,10 @@ def test_unrelated_or_too_few_points_give_no_motion():
     assert not find_motion(first.take(one_point), second.take(one_point), MOTION, 1.5, 15)
 
 
-def test_the_covariance_is_the_size_of_the_errors():
+def test_the_covariance_covers_the_errors_without_dwarfing_them():
     motions = [find_motion(*two_views(seed)[:2], MOTION, 1.5, 15) for seed in range(60)]
     squares = [(e := error_twist(m)) @ np.linalg.solve(m.covariance, e) / 6 for m in motions]
-    assert 0.3 < np.mean(squares) < 2
+    assert 0.2 < np.mean(squares) < 1
 
 
 @pytest.mark.parametrize("is_calibrated", [True, False])

@@ -3,7 +3,7 @@ import numpy as np
 import pytest
 from support import trajectories
 
-from trt_frontend import Camera, Observation, OrbExtractor, SuperPointExtractor, Tracker
+from trt_frontend import Observation, OrbExtractor, SuperPointExtractor, Tracker
 from trt_frontend.cli.extraction import track_shot
 from trt_frontend.recordings import open_recording
 from trt_frontend.recordings.rendered import RenderedSequence
@@ -60,11 +60,7 @@ def test_the_rendered_loop_is_within_half_a_percent(extractor, where):
 def test_stereo_matches_on_middlebury_are_within_a_pixel(data, extractor, where):
     images = [cv2.imread(str(data / f"middlebury-aloe/aloe{side}.jpg")) for side in "LR"]
     truth = cv2.imread(str(data / "middlebury-aloe/aloeGT.png"), cv2.IMREAD_GRAYSCALE)
-    matrix = np.array([[1000, 0, 640], [0, 1000, 555], [0, 0, 1]])
-    cameras = (
-        Camera(*truth.shape[::-1], matrix, projection=np.column_stack([matrix, (shift, 0, 0)]))
-        for shift in (0, -160)
-    )
+    cameras = trajectories.rectified_pair(*truth.shape[::-1])
     views = map(Observation, map(extractor.extract, images), cameras, images)
     errors = trajectories.disparity_errors(Tracker(device=where).track(0, *views).tracks, truth)
     assert len(errors) > 150

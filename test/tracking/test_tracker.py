@@ -186,7 +186,8 @@ def test_another_size_or_extractor_restarts_the_tracks(tracker, room):
 
 def test_results_are_the_callers_own(tracker):
     first = tracker.track(0, *small_room(0))
-    first.tracks.features.keypoints[:] = first.tracks.points[:] = first.odometry.pose[:] = 0
+    first.tracks.features.keypoints[:] = first.tracks.points[:] = 0
+    assert not first.odometry.pose.flags.writeable
     assert errors_of([tracker.track(STEP_NS, *small_room(1))], [1]) < 0.01
 
 

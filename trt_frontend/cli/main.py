@@ -6,7 +6,7 @@ import signal
 import sys
 from collections.abc import Sequence
 
-from trt_frontend.cli import build_engine, demo, detect, fit_pca, node, odometry, play
+from trt_frontend.cli import build_engine, demo, detect, fit_pca, loops, node, odometry, play
 from trt_frontend.errors import FrontendError
 
 COMMANDS = {
@@ -15,6 +15,7 @@ COMMANDS = {
     "play": play,
     "detect": detect,
     "odometry": odometry,
+    "loops": loops,
     "build-engine": build_engine,
     "fit-pca": fit_pca,
 }
@@ -39,7 +40,9 @@ def main(argv: Sequence[str] | None = None) -> int:
     try:
         return int(arguments.run(arguments))
     except FrontendError as error:
-        print(f"trt-frontend: {error}", file=sys.stderr)
+        # It may quote names from a foreign file, which must not steer the terminal.
+        text = "".join(c if c.isprintable() or c == "\n" else repr(c)[1:-1] for c in str(error))
+        print(f"trt-frontend: {text}", file=sys.stderr)
         return 1
     except KeyboardInterrupt:
         return INTERRUPTED

@@ -223,7 +223,8 @@ def _pinhole(name: str, values: ArrayLike, columns: int) -> NDArray[np.float64]:
 def _rotation(values: ArrayLike) -> NDArray[np.float64]:
     matrix = _numbers("rectification matrix R", values, (3, 3))
     # Loose, since files round to a few digits.
-    if np.abs(matrix @ matrix.T - np.eye(3)).max() > 0.01 or np.linalg.det(matrix) < 0:
+    is_rotation = np.abs(matrix).max() < 2 and np.abs(matrix @ matrix.T - np.eye(3)).max() <= 0.01
+    if not is_rotation or np.linalg.det(matrix) < 0:
         raise CalibrationError(
             f"the rectification matrix R must be a rotation (the identity for a single camera); "
             f"found {matrix.tolist()}"

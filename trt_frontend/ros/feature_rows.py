@@ -20,6 +20,8 @@ CELL_SIZE = 8.0
 
 _FLOAT_FIELDS = "x", "y", "z", "u", "v", "score", "angle", "size"
 _DESCRIPTOR_FIELD = re.compile(r"orb|superpoint_(f32|f16|i8)_\w+")
+_STORED_AS = {"orb": "uint8", "f32": "float32", "f16": "uint16", "i8": "int8"}
+_ORB_BYTES = 32
 
 
 @functools.lru_cache(maxsize=16)
@@ -57,18 +59,22 @@ def features_from_msg(msg: Any) -> Features:
         )
     kind = kinds[0]
     descriptors = _column(msg, kind)
+    stored = _STORED_AS[kind.split("_")[1] if "_" in kind else kind]
+    if descriptors.dtype != stored or (kind == "orb" and descriptors.shape[1] != _ORB_BYTES):
+        raise MessageError(
+            f"the field {kind} cannot hold {descriptors.shape[1]} x {descriptors.dtype}: "
+            f"its name promises {f'{_ORB_BYTES} x ' * (kind == 'orb')}{stored}"
+        )
     if kind.startswith("superpoint_f16"):
         descriptors = descriptors.view(np.float16)
     extras: dict[str, Any] = {}
     if kind == "orb":
         extras = {
-            "angles": _floats(msg, "angle")[:, 0],
-            "sizes": _floats(msg, "size")[:, 0],
-            "octaves": _column(msg, "octave")[:, 0].astype(np.int32),
+            "angles": _scalars(msg, "angle"),
+            "sizes": _scalars(msg, "size"),
+            "octaves": _scalars(msg, "octave", np.int32),
         }
-    return Features(
-        _floats(msg, "u", "v"), _floats(msg, "score")[:, 0], descriptors, kind, **extras
-    )
+    return Features(_floats(msg, "u", "v"), _scalars(msg, "score"), descriptors, kind, **extras)
 
 
 def rays_from_msg(msg: Any) -> NDArray[np.float32]:
@@ -85,16 +91,21 @@ def tracks_from_msg(msg: Any) -> Tracks:
     points = _floats(msg, "x", "y", "z")
     with np.errstate(all="ignore"):
         rays = points / points[:, 2:]
-    ids, ages = (
-        _column(msg, "id")[:, 0].astype(np.int64),
-        _column(msg, "age")[:, 0].astype(np.int32),
-    )
+    ids, ages = _scalars(msg, "id", np.int64), _scalars(msg, "age", np.int32)
     right = (np.full((len(ids), size), np.nan, np.float32) for size in (2, 3))
     return Tracks(features_from_msg(msg), ids, ages, points, rays, *right)
 
 
 def _floats(msg: Any, *names: str) -> NDArray[np.float32]:
-    return np.hstack([_column(msg, name) for name in names]).astype(np.float32, copy=False)
+    return np.column_stack([_scalars(msg, name) for name in names])
+
+
+def _scalars(msg: Any, name: str, dtype: type = np.float32) -> NDArray[Any]:
+    column = _column(msg, name)
+    if column.shape[1] != 1:
+        raise MessageError(f"the field {name!r} must hold one number, not {column.shape[1]}")
+    with np.errstate(all="ignore"):
+        return column[:, 0].astype(dtype, copy=False)
 
 
 def _column(msg: Any, name: str) -> NDArray[Any]:

@@ -70,6 +70,7 @@ def find_motion(
     return best if best and best.inliers >= min_inliers else None
 
 
+@np.errstate(all="ignore")  # a wrong guess may diverge, and then nothing agrees with it
 def refine_motion(
     first: Sightings, second: Sightings, guess: Pose, max_error_px: float
 ) -> Motion | None:
@@ -105,7 +106,7 @@ def refine_motion(
         normal = (rows * trust).reshape(8, -1) @ rows.reshape(8, -1).T
         normal -= (by_depth * trust) @ eliminated.T
         solved, inverse = cv2.invert(normal[:6, :6], flags=cv2.DECOMP_CHOLESKY)
-        if not solved:
+        if not (solved and np.isfinite(inverse[0, 0])):
             return None
         step = -inverse @ normal[:6, 7]
         pose = make_pose(exp_rotation(step[3:]), step[:3]) @ pose

@@ -29,7 +29,7 @@ class Estimate:
 
     `velocity` is linear then angular, since the previous pose. It and both covariances are twists
     in the camera's present frame. `follows_gap` marks a pose that takes up from the last one before
-    a loss, with the motion between them unknown.
+    a loss, with the motion between them unknown. The arrays are read-only.
     """
 
     stamp_ns: int
@@ -39,6 +39,10 @@ class Estimate:
     velocity_covariance: NDArray[np.float64]
     inliers: int
     follows_gap: bool = False
+
+    def __post_init__(self) -> None:
+        for array in self.pose, self.covariance, self.velocity, self.velocity_covariance:
+            array.flags.writeable = False  # the next estimate builds on them
 
 
 class _Keyframe(NamedTuple):

@@ -22,8 +22,7 @@ class CpuFlow:
         levels: Pyramid = [to_grey(image.pixels)]
         while len(levels) < method.LEVELS:
             levels.append(cv2.pyrDown(levels[-1]))
-        box = (method.MEAN_WINDOW,) * 2
-        return [cv2.addWeighted(level, 1, cv2.blur(level, box), -1, 128) for level in levels]
+        return [_normalised(level) for level in levels]
 
     def follow(
         self, source: Pyramid, target: Pyramid, points: Points, likely: Points, rough: Points
@@ -41,6 +40,15 @@ class CpuFlow:
 
     def wait(self) -> None:
         pass
+
+
+def _normalised(level: NDArray[Any]) -> NDArray[Any]:
+    box, area = (method.MEAN_WINDOW,) * 2, method.MEAN_WINDOW**2
+    centred = cv2.subtract(level, cv2.blur(level, box), dtype=cv2.CV_8S)
+    sums = cv2.boxFilter(cv2.convertScaleAbs(centred), cv2.CV_16S, box, normalize=False)
+    floored = np.maximum(sums, method.LEAST_CONTRAST * area)
+    scaled = cv2.divide(centred.astype(np.int16), floored, None, method.CONTRAST * area)
+    return np.asarray(cv2.convertScaleAbs(np.maximum(scaled, -128), beta=128))
 
 
 def _attempt(

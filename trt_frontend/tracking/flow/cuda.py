@@ -48,19 +48,21 @@ class _Storage:
             width, height = (width + 1) // 2, (height + 1) // 2
         self.view = StagedBuffer(IMAGE_VIEW.size)
         self._grey = GreyStage(stream, self.view.at(0), None)
-        self._plain, self._pixels = DeviceBuffer(total), DeviceBuffer(total)
-        self.description = _PYRAMID.pack(self._pixels.address, *np.ravel(levels))
+        self._buffers = pixels, centred = DeviceBuffer(total), DeviceBuffer(total)
+        self.description = _PYRAMID.pack(pixels.address, *np.ravel(levels))
         self.user: weakref.ref[Pyramid] | None = None
 
         def enqueue() -> None:
             self.view.upload(stream)
-            self._grey.enqueue(self._plain, *size)
+            self._grey.enqueue(pixels, *size)
             for larger, smaller in pairwise(levels):
                 grid = pixel_grid(*smaller[1:3].tolist())
-                kernels.launch("halve", grid, PIXEL_BLOCK, self._plain, larger, smaller)
-            result = np.frombuffer(self.description, np.uint8)
+                kernels.launch("halve", grid, PIXEL_BLOCK, pixels, larger, smaller)
             tiles = *pixel_grid(*size), method.LEVELS
-            kernels.launch("remove_mean", tiles, PIXEL_BLOCK, self._plain, result)
+            stages = ("remove_mean", pixels, centred), ("even_contrast", centred, pixels)
+            for name, source, target in stages:
+                pyramid = np.frombuffer(_PYRAMID.pack(target.address, *np.ravel(levels)), np.uint8)
+                kernels.launch(name, tiles, PIXEL_BLOCK, source, pyramid)
 
         self.build = Graph(stream, enqueue)
 

@@ -36,17 +36,18 @@ extern "C" __global__ void halve(u8* pixels, Level larger, Level smaller) {
   pixels[smaller.offset + at.y * smaller.width + at.x] = sum >> 8;
 }
 
-// A thread writes one pixel of level blockIdx.z: its difference from the mean around it, plus 128.
-extern "C" __global__ void remove_mean(const u8* plain, const Pyramid result) {
-  constexpr int WIDE = 32, HIGH = 8, REACH = MEAN_WINDOW / 2, AREA = MEAN_WINDOW * MEAN_WINDOW;
+// A thread writes one pixel of level blockIdx.z, from its `measure` and the sum of those around it.
+template <class Measure, class Result>
+__device__ void filter(const u8* pixels, const Pyramid& target, Measure measure, Result result) {
+  constexpr int WIDE = 32, HIGH = 8, REACH = MEAN_WINDOW / 2;
   __shared__ int tile[HIGH + 2 * REACH][WIDE + 2 * REACH], sums[HIGH + 2 * REACH][WIDE];
-  Level level = result.levels[blockIdx.z];
+  Level level = target.levels[blockIdx.z];
   int left = blockIdx.x * WIDE, top = blockIdx.y * HIGH, x = threadIdx.x, y = threadIdx.y;
   if (left >= level.width || top >= level.height) return;
-  Plane source(plain, level);
+  Plane source(pixels, level);
   for (int row = y; row < HIGH + 2 * REACH; row += HIGH)
     for (int column = x; column < WIDE + 2 * REACH; column += WIDE)
-      tile[row][column] = source.at(left + column - REACH, top + row - REACH);
+      tile[row][column] = measure(source.at(left + column - REACH, top + row - REACH));
   __syncthreads();
   for (int row = y; row < HIGH + 2 * REACH; row += HIGH) {
     int sum = 0;
@@ -55,10 +56,24 @@ extern "C" __global__ void remove_mean(const u8* plain, const Pyramid result) {
   }
   __syncthreads();
   if (left + x >= level.width || top + y >= level.height) return;
-  int sum = AREA / 2;
+  int sum = 0, at = level.offset + (top + y) * level.width + left + x;
   for (int i = 0; i < MEAN_WINDOW; i++) sum += sums[y + i][x];
-  int value = tile[y + REACH][x + REACH] - sum / AREA + 128;
-  result.pixels[level.offset + (top + y) * level.width + left + x] = min(max(value, 0), 255);
+  target.pixels[at] = min(max(result(pixels[at], sum) + 128, 0), 255);
+}
+
+constexpr int MEAN_AREA = MEAN_WINDOW * MEAN_WINDOW;
+
+extern "C" __global__ void remove_mean(const u8* pixels, const Pyramid target) {
+  auto centred = [](int value, int sum) { return value - (sum + MEAN_AREA / 2) / MEAN_AREA; };
+  filter(pixels, target, [](int value) { return value; }, centred);
+}
+
+extern "C" __global__ void even_contrast(const u8* pixels, const Pyramid target) {
+  auto scaled = [](int value, int sum) {
+    float spread = max(sum, LEAST_CONTRAST * MEAN_AREA);
+    return __float2int_rn((value - 128) * (CONTRAST * MEAN_AREA) / spread);
+  };
+  filter(pixels, target, [](int value) { return abs(value - 128); }, scaled);
 }
 
 constexpr int HALF = WINDOW / 2, AREA = WINDOW * WINDOW, FRAMED = WINDOW + 2;

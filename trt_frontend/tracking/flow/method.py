@@ -1,10 +1,10 @@
 """The method that both devices follow.
 
-Each pyramid level has its local mean taken off, so that exposure may differ between frames and
-between cameras. A point is first sought near its `likely` place, on the finest levels only, where
-neither an occlusion nor a neighbour's motion can pull it away. Unless that gives a sure match, it
-is also sought from its `rough` place through the whole pyramid. The better match must correlate
-well, lie inside the image, and lead back to where it came from.
+Each pyramid level is brought to one local mean and contrast, so that exposure may differ between
+frames and cameras. A point is first sought near its `likely` place, on the finest levels only,
+where neither an occlusion nor a neighbour's motion can pull it away. Unless that gives a sure
+match, it is also sought from its `rough` place through the whole pyramid. The better match must
+correlate well, lie inside the image, and lead back to where it came from.
 """
 
 from typing import Any, Protocol
@@ -18,6 +18,10 @@ LEVELS = 4
 FINE_LEVELS = 2
 WINDOW = 13
 MEAN_WINDOW = 15
+CONTRAST = 32
+"""The mean deviation that a level is given, in grey levels."""
+LEAST_CONTRAST = 3
+"""Flatter places are mostly noise, and are amplified no further."""
 MAX_STEPS = 20
 SETTLED_PX = 0.01
 MIN_EIGENVALUE = 1e-4
