@@ -5,6 +5,8 @@ import json
 from trt_frontend.detection.parameters import DetectorParameters
 from trt_frontend.features.orb.parameters import OrbParameters
 from trt_frontend.features.superpoint.parameters import SuperPointParameters
+from trt_frontend.places.parameters import GlobalParameters, LoopParameters
+from trt_frontend.ros.loop_parameters import LoopNodeParameters
 from trt_frontend.ros.parameters import (
     CameraNodeParameters,
     MaskingParameters,
@@ -21,13 +23,16 @@ arguments of their classes. A **live** one changes at once, on the GPU too: use 
 `update()` in Python. The others are read when the node is configured. In ROS, `[""]` is the empty
 list."""
 SECTIONS = {
-    "Every node": CameraNodeParameters,
+    "Every node (loop_closure takes the first three)": CameraNodeParameters,
     "ORB": OrbParameters,
     "SuperPoint": SuperPointParameters,
     "Masking, in the orb and superpoint nodes": MaskingParameters,
     "Detector": DetectorParameters,
     "Tracker": TrackerParameters,
     "The tracker node": TrackerNodeParameters,
+    "Loop closure": LoopParameters,
+    "The global descriptor": GlobalParameters,
+    "The loop_closure node": LoopNodeParameters,
 }
 
 

@@ -8,6 +8,7 @@ from trt_frontend.features.orb import cuda as orb
 from trt_frontend.features.superpoint import cuda as superpoint
 from trt_frontend.imaging import grey_cuda
 from trt_frontend.tracking.flow import cuda as flow
+from trt_frontend.tracking.refinement import cuda as refinement
 
 pytest.importorskip("cuda.bindings")
 
@@ -15,6 +16,7 @@ VARIANTS = [
     *((detector.SOURCE, detector.defines(name)) for name in ("float32", "float16", "uint8")),
     (grey_cuda.SOURCE, grey_cuda.DEFINES),
     (flow.SOURCE, flow.DEFINES),
+    (refinement.SOURCE, refinement.DEFINES),
     (matching.SOURCE, {}),
     (orb.SOURCE, orb.DEFINES),
     (superpoint.SOURCE, superpoint.defines("float32", "float32", "float32", "float32", 256)),

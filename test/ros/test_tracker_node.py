@@ -17,7 +17,7 @@ from support.trajectories import SMALL_ROOM, black, small_room
 
 from trt_frontend import Tracker
 from trt_frontend.cli.main import main
-from trt_frontend.ros import messages, tracks_from_msg
+from trt_frontend.ros import messages, rtabmap, tracks_from_msg
 from trt_frontend.ros.pose_messages import pose_from_msg
 from trt_frontend.tracking.poses import exp_rotation, invert, make_pose, to_quaternion
 
@@ -132,6 +132,7 @@ def test_the_base_frames_odometry_through_loss_reset_and_a_loop(rig, device):
         "tracker", device=device, base_frame="robot", odom_frame="start", publish_tf=True
     )
     transforms = rig.listen("/tf", tf2_msgs.TFMessage)
+    frames = rig.listen("rgbd_image", rtabmap.message_type()) if rtabmap.is_available() else None
     feed = Feed(rig, *(p + t for p in ("", "right/") for t in ("camera_info", "features", "image")))
 
     def pair(index):  # with no baseline in P, so that TF must give it
@@ -172,7 +173,11 @@ def test_the_base_frames_odometry_through_loss_reset_and_a_loop(rig, device):
     for count, stamp_s in (6, 10.35), (8, 0.0):
         assert set(feed.step(pair(52), stamp_s).ages) == {1}
         assert np.allclose(feed.poses(count)[-1], np.eye(4))
+        assert feed.odoms[-1].pose.covariance[0] >= 9999
         assert feed.step(pair(53), stamp_s + 0.05).ages.max() == 2
+    if frames is not None:  # the first frame, and each that follows a break
+        wait_until(lambda: len(frames) == 4)
+        assert stamps_of(frames) == [10.0, 10.3, 10.35, 0.0]
 
 
 def test_depth_with_its_own_stamps_and_a_calibration_file(rig, tmp_path):

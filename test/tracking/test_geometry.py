@@ -11,12 +11,20 @@ from trt_frontend.errors import CalibrationError
 from trt_frontend.tracking.depth_image import inverse_depths_at
 from trt_frontend.tracking.motion import Sightings, epipolar_agreement, find_motion
 from trt_frontend.tracking.poses import exp_rotation, invert, log_rotation, make_pose
+from trt_frontend.tracking.refinement.cpu import refine_motion
+from trt_frontend.tracking.refinement.cuda import CudaRefiner
 from trt_frontend.tracking.spacing import spaced_out
 from trt_frontend.tracking.stereo import StereoRig
 
 FOCAL, PX_M, NOISE_PX = 500.0, 60.0, 0.3
 CAMERA = Camera(640, 480, [FOCAL, 0, 320, 0, FOCAL, 240, 0, 0, 1])
 MOTION = make_pose(exp_rotation((0.02, -0.1, 0.03)), (0.2, -0.05, -0.5))
+
+
+@pytest.fixture
+def find(device):
+    refine = CudaRefiner() if device == "cuda" else refine_motion
+    return lambda first, second, guess: find_motion(first, second, guess, 1.5, 15, refine)
 
 
 def scene(rng, count=300):
@@ -35,9 +43,9 @@ def sightings(points, rng, ray_noise_px):
     return Sightings(values + rng.normal(size=values.shape) * sigmas, weights)
 
 
-def two_views(seed):
+def two_views(seed, count=300):
     rng = np.random.default_rng(seed)
-    points = scene(rng)
+    points = scene(rng, count)
     return sightings(points, rng, 0), sightings(moved(points, MOTION), rng, NOISE_PX), rng
 
 
@@ -79,28 +87,42 @@ def test_depth_is_interpolated_on_surfaces_and_unknown_in_holes_and_on_edges(dty
 
 
 @pytest.mark.parametrize("guess", [None, MOTION, np.eye(4), invert(MOTION)])
-def test_motion_is_found_among_outliers_from_any_guess(guess):
+def test_motion_is_found_among_outliers_from_any_guess(find, guess):
     first, second, rng = two_views(0)
     second.points[:2, :120] += rng.normal(size=(2, 120)) * 0.1
     first.points[2, ::5] = second.points[2, ::3] = np.nan
-    motion = find_motion(first, second, guess, 1.5, 15)
+    motion = find(first, second, guess)
     assert np.abs(error_twist(motion)).max() < 0.005
     assert motion.agrees[120:].mean() > 0.97
     assert motion.agrees[:120].mean() < 0.05
 
 
-def test_unrelated_or_too_few_points_give_no_motion():
+def test_unrelated_or_too_few_points_give_no_motion(find):
     first, second, rng = two_views(0)
-    assert not find_motion(first, second.take(rng.permutation(300)), np.eye(4), 1.5, 15)
-    assert not find_motion(first.take(np.arange(14)), second.take(np.arange(14)), MOTION, 1.5, 15)
+    assert not find(first, second.take(rng.permutation(300)), np.eye(4))
+    assert not find(first.take(np.arange(14)), second.take(np.arange(14)), MOTION)
     one_point = np.zeros(50, np.intp)
-    assert not find_motion(first.take(one_point), second.take(one_point), MOTION, 1.5, 15)
+    assert not find(first.take(one_point), second.take(one_point), MOTION)
 
 
-def test_the_covariance_covers_the_errors_without_dwarfing_them():
-    motions = [find_motion(*two_views(seed)[:2], MOTION, 1.5, 15) for seed in range(60)]
+def test_the_covariance_covers_the_errors_without_dwarfing_them(find):
+    motions = [find(*two_views(seed)[:2], MOTION) for seed in range(60)]
     squares = [(e := error_twist(m)) @ np.linalg.solve(m.covariance, e) / 6 for m in motions]
     assert 0.2 < np.mean(squares) < 1
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("count", [20, 300, 10000])
+def test_the_devices_refine_alike(count):
+    first, second, rng = two_views(2, count)
+    second.points[:2, ::7] += rng.normal(size=second.points[:2, ::7].shape) * 0.1
+    first.points[2, ::5] = second.points[2, ::3] = np.nan
+    guess = make_pose(exp_rotation((0.01, 0, 0)), (0.05, 0, 0)) @ MOTION
+    ours, twins = (refine(first, second, guess, 1.5) for refine in (CudaRefiner(), refine_motion))
+    assert np.allclose(ours.second_from_first, twins.second_from_first, atol=2e-5)
+    assert np.allclose(ours.covariance, twins.covariance, atol=0.02 * twins.covariance.max())
+    assert np.mean(ours.agrees == twins.agrees) > 0.999
+    assert abs(ours.inliers - twins.inliers) <= 2
 
 
 @pytest.mark.parametrize("is_calibrated", [True, False])

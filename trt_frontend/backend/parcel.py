@@ -1,6 +1,7 @@
 """A kernel's inputs of varying size, sent in one copy. Use with the context current."""
 
 import struct
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -9,7 +10,7 @@ from numpy.typing import NDArray
 from trt_frontend.backend.driver import call
 from trt_frontend.backend.frames import _is_pinned as is_pinned
 from trt_frontend.backend.memory import DeviceBuffer, StagedBuffer
-from trt_frontend.backend.streams import Stream
+from trt_frontend.backend.streams import Graph, Stream
 
 _ALIGNMENT = 256
 _FIRST_BYTES = 1 << 18
@@ -18,23 +19,25 @@ _LARGE_BYTES = 1 << 17
 
 
 class Parcel:
-    """A header at the start of `buffer`, then the arrays that it points to.
+    """A header, then the arrays that it points to, and the kernels that read them.
 
-    `buffer` is replaced when it is too small, and graphs that read it must then be captured anew.
-    The stream must finish with one load before the next.
+    `enqueue` launches those, given the header on the GPU. It is captured anew whenever the
+    buffer grows for a larger load, and must keep what it launches on alive.
     """
 
-    def __init__(self, header: struct.Struct, stream: Stream) -> None:
-        self._header, self._stream = header, stream
+    def __init__(
+        self, header: struct.Struct, stream: Stream, enqueue: Callable[[DeviceBuffer], None]
+    ) -> None:
+        self._header, self._stream, self._enqueue = header, stream, enqueue
         self._start = self._staged = _aligned(header.size)
         self._use(StagedBuffer(_FIRST_BYTES))
 
     def load(self, *arrays: NDArray[Any] | DeviceBuffer | None) -> list[int]:
         """Return where each will be on the GPU, as C-ordered rows; 0 for None."""
         sizes = [_aligned(each.nbytes) for each in arrays if isinstance(each, np.ndarray)]
-        if self._start + sum(sizes) > self.buffer.nbytes:
+        if self._start + sum(sizes) > self._buffer.nbytes:
             self._use(StagedBuffer(2 * (self._start + sum(sizes))))
-        buffer, front, back, addresses = self.buffer, self._start, self.buffer.nbytes, []
+        buffer, front, back, addresses = self._buffer, self._start, self._buffer.nbytes, []
         for array in arrays:
             if not isinstance(array, np.ndarray):
                 addresses.append(array.address if array else 0)
@@ -50,13 +53,17 @@ class Parcel:
         self._staged = front
         return addresses
 
-    def send(self, *header: object) -> None:
-        self._header.pack_into(self.buffer.host.data, 0, *header)
-        target, handle = self.buffer.address, self._stream.handle
-        call("cuMemcpyHtoDAsync", target, self._host_address, self._staged, handle)
+    def run(self, *header: object) -> None:
+        """Send the last load under this header, and wait for the kernels."""
+        buffer, stream = self._buffer, self._stream
+        self._header.pack_into(buffer.host.data, 0, *header)
+        call("cuMemcpyHtoDAsync", buffer.address, self._host_address, self._staged, stream.handle)
+        self._graph.launch(stream)
+        stream.synchronize()
 
     def _use(self, buffer: StagedBuffer) -> None:
-        self.buffer, self._host_address = buffer, buffer.host.ctypes.data
+        self._graph = Graph(self._stream, lambda: self._enqueue(buffer))
+        self._buffer, self._host_address = buffer, buffer.host.ctypes.data
 
 
 def _aligned(nbytes: int) -> int:

@@ -43,13 +43,17 @@ def given_extractor(arguments: argparse.Namespace) -> Extractor[Any]:
     return OrbExtractor(**given)
 
 
-def track_shot(shot: Shot, extractor: Extractor[Any], tracker: Tracker) -> TrackedFrame:
+def observe(shot: Shot, extractor: Extractor[Any]) -> list[Observation]:
+    """Return the left view's, and the right one's if there is one."""
     views = [view for view in (shot.left, shot.right) if view]
     frames = [Frame(view.image) for view in views]
     found = zip(extractor.extract_batch(frames), views, frames, strict=True)
-    observations = [Observation(features, view.camera, frame) for features, view, frame in found]
+    return [Observation(features, view.camera, frame) for features, view, frame in found]
+
+
+def track_shot(shot: Shot, extractor: Extractor[Any], tracker: Tracker) -> TrackedFrame:
     depth = shot.depth.image if shot.depth else None
-    return tracker.track(shot.left.stamp_ns, *observations, depth=depth)
+    return tracker.track(shot.left.stamp_ns, *observe(shot, extractor), depth=depth)
 
 
 def track_shots(

@@ -7,7 +7,9 @@ from trt_frontend.ros.environment import require_ros
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("names", nargs="+", choices=("orb", "superpoint", "detector", "tracker"))
+    parser.add_argument(
+        "names", nargs="+", choices=("orb", "superpoint", "detector", "tracker", "loop_closure")
+    )
     parser.epilog = "ROS arguments come last: --ros-args -p autostart:=true -r image:=/image_raw"
 
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
+import cv2
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
@@ -72,6 +73,14 @@ class Camera:
         arrays = self.matrix, self.distortion, self.rectification, self.projection
         return self.width, self.height, self.model, *(tuple(array.flat) for array in arrays)
 
+    @cached_property
+    def _is_ideal(self) -> bool:
+        return self.model != "equidistant" and not self.distortion.any()
+
+    @cached_property
+    def _inverse(self) -> NDArray[np.float64]:
+        return np.vstack([np.linalg.inv(self.matrix)[:2], (0, 0, 1)])
+
     def rectified(self) -> "Camera":
         """Describe the images that `image_proc` makes from these: only P applies to them."""
         return Camera(self.width, self.height, self.projection[:, :3], projection=self.projection)
@@ -81,14 +90,17 @@ class Camera:
 
         A row is NaN where no ray in front of the camera lands on that pixel.
         """
-        u, v = np.asarray(keypoints, np.float64).reshape(-1, 2).T
+        pixels = np.asarray(keypoints, np.float64).reshape(-1, 2)
+        if self._is_ideal and len(pixels):
+            return np.asarray(cv2.transform(pixels[None], self._inverse)[0], np.float32)
+        u, v = pixels.T
         (fx, skew, cx), (_, fy, cy), _ = self.matrix
         with np.errstate(all="ignore"):
             y = (v - cy) / fy
             points = (u - cx - skew * y) / fx + 1j * y
             if self.model == "equidistant":
                 points = self._undistort_fisheye(points)
-            elif self.distortion.any():
+            else:
                 points = self._undistort_pinhole(points)
             rays = np.ones((len(points), 3), np.float32)
             rays[:, 0], rays[:, 1] = points.real, points.imag

@@ -6,6 +6,7 @@ from sensor_msgs.msg import PointCloud
 from std_msgs.msg import Bool, Header
 
 from trt_frontend.errors import FrontendError
+from trt_frontend.recordings.rig import rectified_pair
 from trt_frontend.results import Tracks
 from trt_frontend.ros import rtabmap
 from trt_frontend.ros.messages import stamp_ns_of
@@ -14,6 +15,7 @@ from trt_frontend.ros.stream_node import StreamNode
 from trt_frontend.ros.throttle import Throttle
 from trt_frontend.ros.vins import VinsBridge
 from trt_frontend.tracking.observation import Observation
+from trt_frontend.tracking.poses import Pose, invert
 
 
 class Bridges:
@@ -28,11 +30,17 @@ class Bridges:
         self._rgbd_images = None
         if rtabmap.is_available():
             self._rgbd_images = node.create_output(rtabmap.message_type(), "rgbd_image")
-        self._rgbd_rate = Throttle(options.rgbd_rate_hz)
+        self._rgbd_rate_hz = options.rgbd_rate_hz
+        self.mark_break()
 
     def reset(self) -> None:
+        self.mark_break()
         if self._vins:
             self._vins.reset()
+
+    def mark_break(self) -> None:
+        """Send the next frame whatever the rate: RTAB-Map reads only the poses that have one."""
+        self._rgbd_rate = Throttle(self._rgbd_rate_hz)
 
     def send_tracks(self, tracks: Tracks, header: Header) -> None:
         if not self._vins:
@@ -44,7 +52,12 @@ class Bridges:
             self._clouds.publish(cloud)
 
     def send_frame(
-        self, header: Header, left: Observation, right: Observation | None, depth: Any
+        self,
+        header: Header,
+        left: Observation,
+        right: Observation | None,
+        depth: Any,
+        left_from_right: Pose | None,
     ) -> None:
         if not (self._rgbd_images and self._rgbd_images.get_subscription_count()):
             return
@@ -55,12 +68,19 @@ class Bridges:
             return
         if not self._rgbd_rate.allows(stamp_ns_of(header)):
             return
-        others: dict[str, Any] = {"depth": depth}
-        if right and right.image:
-            others |= {"right_image": right.image.pixels, "right_camera": right.camera}
+        camera, right_camera = left.camera, right.camera if right else None
         try:
-            frame = left.features, left.image.pixels, left.camera
-            message = rtabmap.rgbd_image(header, *frame, **others)
+            if right_camera and left_from_right is not None:
+                camera, right_camera = rectified_pair(camera, right_camera, invert(left_from_right))
+            message = rtabmap.rgbd_image(
+                header,
+                left.features,
+                left.image.pixels,
+                camera,
+                depth=depth,
+                right_image=right.image.pixels if right and right.image else None,
+                right_camera=right_camera,
+            )
         except FrontendError as error:
             self._health.problem(f"no rgbd_image: {error}")
             return

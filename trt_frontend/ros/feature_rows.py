@@ -49,16 +49,20 @@ def fill_rows(rows: NDArray[Any], features: Features, rays: NDArray[np.float32] 
     column[:] = features.descriptors.view(column.dtype)
 
 
-def features_from_msg(msg: Any) -> Features:
-    """Read a `features` PointCloud2 back into what the extractor returned."""
+def descriptor_field(msg: Any) -> str:
     kinds = [field.name for field in msg.fields if _DESCRIPTOR_FIELD.fullmatch(field.name)]
     if len(kinds) != 1:
         raise MessageError(
             "a features cloud has one descriptor field, `orb` or `superpoint_<type>_<hash>`; "
             f"this one has the fields {', '.join(field.name for field in msg.fields)}"
         )
-    kind = kinds[0]
-    descriptors = _column(msg, kind)
+    return str(kinds[0])
+
+
+def features_from_msg(msg: Any) -> Features:
+    """Read a `features` PointCloud2 back into what the extractor returned."""
+    kind = descriptor_field(msg)
+    descriptors = read_column(msg, kind)
     stored = _STORED_AS[kind.split("_")[1] if "_" in kind else kind]
     if descriptors.dtype != stored or (kind == "orb" and descriptors.shape[1] != _ORB_BYTES):
         raise MessageError(
@@ -101,14 +105,14 @@ def _floats(msg: Any, *names: str) -> NDArray[np.float32]:
 
 
 def _scalars(msg: Any, name: str, dtype: type = np.float32) -> NDArray[Any]:
-    column = _column(msg, name)
+    column = read_column(msg, name)
     if column.shape[1] != 1:
         raise MessageError(f"the field {name!r} must hold one number, not {column.shape[1]}")
     with np.errstate(all="ignore"):
         return column[:, 0].astype(dtype, copy=False)
 
 
-def _column(msg: Any, name: str) -> NDArray[Any]:
+def read_column(msg: Any, name: str) -> NDArray[Any]:
     """Copy one field out, as N x count in native byte order."""
     field = next((each for each in msg.fields if each.name == name), None)
     if field is None or field.datatype not in POINT_FIELD_TYPES:

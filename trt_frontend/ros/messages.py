@@ -51,7 +51,7 @@ def _cloud(
         header=header,
         height=1,
         width=len(features),
-        fields=list(_point_fields(dtype)),
+        fields=list(point_fields(dtype)),
         is_bigendian=sys.byteorder == "big",
         point_step=dtype.itemsize,
         row_step=len(data),
@@ -93,7 +93,7 @@ def camera_to_msg(camera: Camera, header: Header) -> CameraInfo:
 
 
 @functools.lru_cache(maxsize=16)
-def _point_fields(dtype: np.dtype[Any]) -> tuple[PointField, ...]:
+def point_fields(dtype: np.dtype[Any]) -> tuple[PointField, ...]:
     codes = {np.dtype(name): code for code, name in POINT_FIELD_TYPES.items()}
     return tuple(
         PointField(name=name, offset=at, datatype=codes[kind.base], count=int(np.prod(kind.shape)))

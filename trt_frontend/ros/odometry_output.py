@@ -44,9 +44,11 @@ class OdometryOutput:
         self._path_sent_at = 0.0
         self._mount: tuple[str, Pose] | None = None
         self._anchor: tuple[str, Pose] | None = None
+        self._follows_reset = False
 
     def reset(self) -> None:
         """Make the next pose the origin."""
+        self._follows_reset |= self._anchor is not None
         self._anchor = None
         with self._lock:
             self._poses.clear()
@@ -71,7 +73,8 @@ class OdometryOutput:
 
         header = Header(stamp=image.stamp, frame_id=options.odom_frame)
         covariance = carry @ estimate.covariance @ carry.T
-        if estimate.follows_gap:
+        if estimate.follows_gap or self._follows_reset:
+            self._follows_reset = False
             covariance += np.eye(6) * UNKNOWN_VARIANCE
         message = odometry_to_msg(header, child, pose, covariance)
         linear, angular = message.twist.twist.linear, message.twist.twist.angular

@@ -19,9 +19,13 @@ from trt_frontend.ros.detector_node import DetectorNode
 from trt_frontend.ros.environment import transport_environment
 from trt_frontend.ros.extractor_nodes import ExtractorNode, OrbNode, SuperPointNode
 from trt_frontend.ros.logs import forward_to_ros
+from trt_frontend.ros.loop_node import LoopClosureNode
 from trt_frontend.ros.tracker_node import TrackerNode
 
-NODES = {node.default_name: node for node in (OrbNode, SuperPointNode, DetectorNode, TrackerNode)}
+NODES = {
+    node.default_name: node
+    for node in (OrbNode, SuperPointNode, DetectorNode, TrackerNode, LoopClosureNode)
+}
 _SIGNALS = signal.SIGINT, signal.SIGTERM
 
 

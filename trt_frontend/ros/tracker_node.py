@@ -133,8 +133,10 @@ class TrackerNode(StreamNode[TrackerNodeParameters]):
             bundle.stamp_ns, left, right, depth=depth, left_from_right=left_from_right
         )
         self._publish(result, header)
+        if result.odometry and result.odometry.follows_gap:
+            self._bridges.mark_break()
         if result.odometry or result.state == "no_depth":
-            self._bridges.send_frame(header, left, right, depth)
+            self._bridges.send_frame(header, left, right, depth, left_from_right)
 
     def _publish(self, result: TrackedFrame, header: Header) -> None:
         assert self._odometry

@@ -8,7 +8,8 @@ from numpy.typing import NDArray
 
 from trt_frontend.results import Features
 from trt_frontend.tracking.flow.method import Points
-from trt_frontend.tracking.following import Found, typical
+from trt_frontend.tracking.following import Found
+from trt_frontend.tracking.median import typical
 from trt_frontend.tracking.observation import Observation, coarseness
 from trt_frontend.tracking.parameters import TrackerParameters
 from trt_frontend.tracking.spacing import spaced_out, spacing_that_fills, uncrowded

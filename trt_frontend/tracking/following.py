@@ -9,7 +9,9 @@ from numpy.typing import NDArray
 from trt_frontend.features.matching import Matcher, Regions
 from trt_frontend.results import Features, Matches
 from trt_frontend.tracking.flow.method import Flow, Points
+from trt_frontend.tracking.median import typical
 from trt_frontend.tracking.observation import coarseness, max_descriptor_distance
+from trt_frontend.tracking.refinement.method import Refine
 
 _RATIO = 0.9
 # With fewer matches than this share of the tracks, the camera did not move as expected.
@@ -20,8 +22,11 @@ _SAME_POINT_PX = 3
 
 @dataclass(frozen=True)
 class Searcher:
+    """The stages that differ between the CPU and the GPU."""
+
     matcher: Matcher
     flow: Flow
+    refine: Refine
 
 
 class Found(NamedTuple):
@@ -67,10 +72,3 @@ def placed(points: Points, matches: Matches, positions: Points) -> Points:
     """Overwrite the rows of `points` that have a match."""
     points[matches.first] = positions
     return points
-
-
-def typical(values: NDArray[Any]) -> NDArray[Any]:
-    """The median row, or zero for no rows. Ten times as fast as `np.median`."""
-    if not len(values):
-        return np.zeros(values.shape[1:], values.dtype)
-    return np.asarray(np.partition(values, len(values) // 2, axis=0)[len(values) // 2])

@@ -9,10 +9,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from trt_frontend.results import Features, Tracks
-from trt_frontend.tracking.following import typical
+from trt_frontend.tracking.median import typical
 from trt_frontend.tracking.motion import Motion, Sightings, find_motion
 from trt_frontend.tracking.parameters import TrackerParameters
 from trt_frontend.tracking.poses import Pose, adjoint, exp_rotation, invert, log_rotation, make_pose
+from trt_frontend.tracking.refinement.method import Refine
 
 # A keyframe is replaced once its points have moved this far, as an angle (about 6 degrees), or
 # this share of them is left. Flow drifts as patches change, while depth is measured afresh.
@@ -59,7 +60,8 @@ Relocate = Callable[[Features, Sightings], Motion | None]
 class Odometry:
     """Landmarks are the live tracks as the keyframe saw them, or would have seen younger ones."""
 
-    def __init__(self) -> None:
+    def __init__(self, refine: Refine) -> None:
+        self._refine = refine
         self.last: Estimate | None = None
         self._last_seen: tuple[Features, Sightings] | None = None
         self._is_lost = True
@@ -81,7 +83,7 @@ class Odometry:
         landmarks = self._landmarks.take(self._ids.searchsorted(tracks.ids[:old]))
         followed = Sightings(seen.points[:, :old], seen.weights[:, :old])
         limits = parameters.max_error_px, parameters.min_inliers
-        motion = find_motion(landmarks, followed, self._guess(stamp_ns), *limits)
+        motion = find_motion(landmarks, followed, self._guess(stamp_ns), *limits, self._refine)
         self._ids = tracks.ids
         estimate: Estimate | None
         if motion and not self._is_lost:

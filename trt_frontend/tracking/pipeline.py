@@ -58,7 +58,7 @@ class Pipeline:
 
     def reset(self) -> None:
         self._last: _Last | None = None
-        self._odometry = Odometry()
+        self._odometry = Odometry(self._searcher.refine)
 
     def warm_up(self) -> None:
         flow = self._searcher.flow

@@ -19,8 +19,12 @@ def spacing_that_fills(width: float, height: float, count: int) -> float:
 
 def uncrowded(points: NDArray[np.float32], spacing: float) -> NDArray[np.intp]:
     """Return the rows, in order, that come first in their cell of a grid of that spacing."""
-    cells = (points * (1 / max(spacing, 1))).astype(np.int32, order="C")
-    return np.sort(np.unique(cells.view(np.int64), return_index=True)[1])
+    cell = max(spacing, float(points.max(initial=0)) / _MAX_CELLS, 1)
+    x, y = (points.T * (1 / cell)).astype(np.intp, order="C")
+    cells, rows = y * (_MAX_CELLS + 1) + x, np.arange(len(points), dtype=np.int16)
+    firsts = np.empty(cells.max(initial=0) + 1, np.int16)
+    firsts[cells[::-1]] = rows[::-1]
+    return (firsts[cells] == rows).nonzero()[0]
 
 
 def spaced_out(

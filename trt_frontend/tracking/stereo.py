@@ -3,6 +3,7 @@
 import functools
 from typing import Any
 
+import cv2
 import numpy as np
 from numpy.typing import NDArray
 
@@ -11,12 +12,15 @@ from trt_frontend.features.matching import Regions
 from trt_frontend.imaging.camera import Camera
 from trt_frontend.results import Features
 from trt_frontend.tracking.flow.method import Points
-from trt_frontend.tracking.following import Searcher, placed, typical
+from trt_frontend.tracking.following import Searcher, placed
+from trt_frontend.tracking.median import typical
 from trt_frontend.tracking.observation import max_descriptor_distance
 from trt_frontend.tracking.poses import Pose, make_pose
 
 _RATIO = 0.9
 _BAND_PX = 3.0
+_TABLE_STEP_PX = 8
+_TABLE_ROW = 256
 _SHORTEST_BASELINE_M = 1e-4
 
 
@@ -46,12 +50,23 @@ class StereoRig:
         common = np.array([across, down, np.cross(across, down)])
         self._turns = common.astype(np.float32), (common @ rotation).astype(np.float32)
         self.focal_px = float(left.matrix[0, 0])
+        shape = right.height // _TABLE_STEP_PX + 2, right.width // _TABLE_STEP_PX + 2
+        nodes = np.indices(shape)[::-1].reshape(2, -1).T * _TABLE_STEP_PX
+        self._table = self.rectify(right.rays(nodes), 1)[:2].T.reshape(*shape, 2).copy()
 
     def rectify(self, rays: Points, side: int) -> NDArray[np.float32]:
         """Return 3 x N: x and y at z = 1 in the common frame, and the rays' own z there."""
         turned = np.asarray(self._turns[side] @ rays.T, np.float32)
         turned[:2] /= np.where(turned[2] > 0, turned[2], np.float32(np.nan))
         return turned
+
+    def roughly_rectify_right(self, keypoints: Points) -> Points:
+        """Return N x 2 like `rectify`, from a table. That is enough for choosing candidates."""
+        # In rows, since OpenCV's maps are under 32767 a side.
+        places = np.zeros((len(keypoints) // _TABLE_ROW + 1, _TABLE_ROW, 2), np.float32)
+        np.multiply(keypoints, 1 / _TABLE_STEP_PX, out=places.reshape(-1, 2)[: len(keypoints)])
+        found = cv2.remap(self._table, places, None, cv2.INTER_LINEAR)
+        return np.asarray(found.reshape(-1, 2)[: len(keypoints)])
 
     def triangulate(self, rays: Points, right_rays: Points) -> tuple[NDArray[Any], NDArray[Any]]:
         """Return 1 / z of each point in the left camera, and its distance from the epipolar line.
@@ -90,8 +105,9 @@ def find_in_right(
     widest, slack = rig.baseline_m / min_depth_m, _BAND_PX / rig.focal_px
     centres = rig.rectify(rays, 0)[:2]
     centres[0] -= widest / 2
-    positions = rig.rectify(rig.right.rays(right.keypoints), 1)[:2]
-    bands = Regions.windows(centres.T, positions.T, widest / 2 + slack, slack)
+    bands = Regions.windows(
+        centres.T, rig.roughly_rectify_right(right.keypoints), widest / 2 + slack, slack
+    )
     limit = max_descriptor_distance(right)
     matches = searcher.matcher.match(tracks, right, ratio=_RATIO, max_distance=limit, regions=bands)
     matched = right.keypoints.take(matches.second, axis=0)

@@ -14,6 +14,8 @@ from trt_frontend.tracking.observation import Observation
 from trt_frontend.tracking.parameters import TrackerParameters
 from trt_frontend.tracking.pipeline import Pipeline, TrackedFrame
 from trt_frontend.tracking.poses import Pose
+from trt_frontend.tracking.refinement.cpu import refine_motion
+from trt_frontend.tracking.refinement.cuda import CudaRefiner
 
 
 class Tracker(Processor[TrackerParameters, Pipeline]):
@@ -30,12 +32,10 @@ class Tracker(Processor[TrackerParameters, Pipeline]):
     ) -> None:
         parameters = TrackerParameters.create(dict(options, max_tracks=max_tracks, device=device))
         if backend := choose_gpu(parameters.device, "The tracker"):
-            searcher = Searcher(Matcher("cuda"), CudaFlow())
-            super().__init__(parameters, Pipeline(searcher), "cuda", backend)
+            searcher = Searcher(Matcher("cuda"), CudaFlow(), CudaRefiner())
         else:
-            super().__init__(
-                parameters, Pipeline(Searcher(Matcher("cpu"), CpuFlow())), "cpu", "CPU"
-            )
+            searcher = Searcher(Matcher("cpu"), CpuFlow(), refine_motion)
+        super().__init__(parameters, Pipeline(searcher), searcher.matcher.device, backend or "CPU")
 
     def track(
         self,

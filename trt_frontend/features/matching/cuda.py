@@ -14,7 +14,7 @@ from trt_frontend.backend.kernels import Kernels
 from trt_frontend.backend.memory import DeviceBuffer
 from trt_frontend.backend.parcel import Parcel
 from trt_frontend.backend.result_table import POINTERS, ResultTable
-from trt_frontend.backend.streams import Graph, Stream
+from trt_frontend.backend.streams import Stream
 from trt_frontend.features.matching.query import DescriptorSet, Nearest, Query
 
 SOURCE = Path(__file__).with_name("matching.cu")
@@ -40,8 +40,7 @@ class CudaMatcher:
         with gpu():
             self._stream = Stream()
             self._kernels = Kernels(SOURCE, self._stream)
-            self._parcel = Parcel(_JOB, self._stream)
-            self._allocate(_SMALLEST_CAPACITY)
+        self._workspaces: dict[str, _Workspace] = {}
 
     def hold(self, descriptors: DescriptorSet) -> DescriptorSet:
         with gpu():
@@ -50,44 +49,41 @@ class CudaMatcher:
 
     def search(self, query: Query) -> Nearest:
         first, second, regions = query.first, query.second, query.regions
-        sizes = len(first.values), len(second.values)
+        metric, sizes = METRICS[first.values.dtype], (len(first.values), len(second.values))
         chunks = -(-first.values.shape[1] * first.values.itemsize // _CHUNK_BYTES)
         with gpu():
-            if max(sizes) > self._capacity:
-                self._allocate(1 << (max(sizes) - 1).bit_length())
-            pointers = self._parcel.load(
+            space = self._workspaces.get(metric)
+            if not space or max(sizes) > space.capacity:
+                capacity = max(1 << (max(sizes) - 1).bit_length(), _SMALLEST_CAPACITY)
+                space = _Workspace(metric, capacity, self._kernels, self._stream)
+                self._workspaces[metric] = space
+            pointers = space.parcel.load(
                 first.on_gpu or _in_chunks(first.values),
                 second.on_gpu or _in_chunks(second.values),
                 regions.rectangles.astype(np.float32, copy=False) if regions else None,
                 regions.positions.astype(np.float32, copy=False) if regions else None,
             )
             tests = query.mutual, query.ratio, query.max_distance, query.scale
-            self._parcel.send(*pointers, self._results.begin(), *sizes, chunks, *tests)
-            self._graph(METRICS[first.values.dtype]).launch(self._stream)
-            self._stream.synchronize()
-        rows = self._results.rows()
+            space.parcel.run(*pointers, space.results.begin(), *sizes, chunks, *tests)
+        rows = space.results.rows()
         return rows["nearest"], rows["distances"]
 
-    def _allocate(self, capacity: int) -> None:
-        self._keys = DeviceBuffer(3 * capacity * _KEY_BYTES)
-        columns = {"nearest": (np.int32, ()), "distances": (np.float32, ())}
-        self._results = ResultTable(capacity, columns)
-        self._graphs: dict[tuple[str, int], Graph] = {}
-        self._capacity = capacity
 
-    def _graph(self, metric: str) -> Graph:
-        job = self._parcel.buffer
-        if (graph := self._graphs.get((metric, job.address))) is None:
-            launch, tables = self._kernels.launch, (self._keys, self._capacity)
+class _Workspace:
+    def __init__(self, metric: str, capacity: int, kernels: Kernels, stream: Stream) -> None:
+        keys = DeviceBuffer(3 * capacity * _KEY_BYTES)
 
-            def enqueue() -> None:
-                self._keys.clear(self._stream)
-                launch(f"compare_{metric}", _TILE_GRID, (_THREADS,), job, *tables)
-                grid = (self._capacity // _THREADS,)
-                launch("decide", grid, (_THREADS,), job, *tables, int(metric == "bits"))
+        def enqueue(job: DeviceBuffer) -> None:
+            keys.clear(stream)
+            tables, is_binary = (job, keys, capacity), int(metric == "bits")
+            kernels.launch(f"compare_{metric}", _TILE_GRID, (_THREADS,), *tables)
+            kernels.launch("decide", (capacity // _THREADS,), (_THREADS,), *tables, is_binary)
 
-            graph = self._graphs[metric, job.address] = Graph(self._stream, enqueue)
-        return graph
+        self.capacity = capacity
+        self.parcel = Parcel(_JOB, stream, enqueue)
+        self.results = ResultTable(
+            capacity, {"nearest": (np.int32, ()), "distances": (np.float32, ())}
+        )
 
 
 def _in_chunks(values: NDArray[Any]) -> NDArray[Any]:

@@ -74,6 +74,12 @@ def _align(
 ) -> tuple[Points, NDArray[np.bool_]]:
     if not len(points):
         return guesses.copy(), np.zeros(0, np.bool_)
+    if source.shape != target.shape:  # two cameras may differ, which OpenCV does not allow
+        size = np.maximum(source.shape, target.shape)
+        source, target = (
+            np.pad(each, [(0, more) for more in size - each.shape], "reflect")
+            for each in (source, target)
+        )
     found, status, _ = cv2.calcOpticalFlowPyrLK(
         source,
         target,

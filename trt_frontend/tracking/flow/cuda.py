@@ -72,11 +72,13 @@ class CudaFlow:
         with gpu():
             self._stream = Stream()
             self._kernels = Kernels(SOURCE, self._stream, **DEFINES)
-            self._parcel = Parcel(_JOB, self._stream)
+            launch = self._kernels.launch
+            self._parcel = Parcel(
+                _JOB, self._stream, lambda job: launch("follow", (_WARPS,), (32,), job)
+            )
             self._results = ResultTable(MAX_TRACKS, {"found": (np.float32, (2,))})
         self._uploads = Uploads.shared()
         self._storages: list[_Storage] = []
-        self._graphs: dict[int, Graph] = {}
 
     def pyramid(self, image: Frame) -> Pyramid:
         with gpu():
@@ -94,9 +96,7 @@ class CudaFlow:
             arrays = (each.astype(np.float32, copy=False) for each in (points, likely, rough))
             pointers = self._parcel.load(*arrays)
             pyramids = source.storage.description, target.storage.description
-            self._parcel.send(*pointers, self._results.begin(), *pyramids, len(points))
-            self._graph().launch(self._stream)
-            self._stream.synchronize()
+            self._parcel.run(*pointers, self._results.begin(), *pyramids, len(points))
         return self._results.rows()["found"].copy()
 
     def wait(self) -> None:
@@ -110,11 +110,3 @@ class CudaFlow:
         self._storages = [_Storage(size, self._kernels, self._stream), *self._storages]
         del self._storages[_SPARE_PYRAMIDS:]
         return self._storages[0]
-
-    def _graph(self) -> Graph:
-        job = self._parcel.buffer
-        if job.address not in self._graphs:
-            launch = self._kernels.launch
-            graph = Graph(self._stream, lambda: launch("follow", (_WARPS,), (32,), job))
-            self._graphs = {job.address: graph}
-        return self._graphs[job.address]

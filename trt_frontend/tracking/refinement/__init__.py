@@ -1,0 +1,1 @@
+"""Robust refinement of the motion between two views, together with their points' depths."""
