@@ -141,13 +141,14 @@ def decode_still(content: NDArray[np.uint8], format: str) -> NDArray[Any]:
 
 
 def _converted(samples: NDArray[Any], conversion: int | None) -> NDArray[Any]:
-    if conversion is not None and conversion in _BAYER.values() and min(samples.shape) < 3:
+    if conversion is None:
+        return samples
+    if samples.shape == (1, 1, 3):  # OpenCV 4.5.4 fails to swap the channels of a single pixel.
+        return samples[..., ::-1].copy()
+    if conversion in _BAYER.values() and min(samples.shape) < 3:
         # OpenCV leaves so small a mosaic black.
-        height, width = samples.shape
-        return cv2.cvtColor(np.pad(samples, 2, "reflect"), conversion)[
-            2 : 2 + height, 2 : 2 + width
-        ]
-    return samples if conversion is None else cv2.cvtColor(samples, conversion)
+        return cv2.cvtColor(np.pad(samples, 2, "reflect"), conversion)[2:-2, 2:-2]
+    return cv2.cvtColor(samples, conversion)
 
 
 def _to_8_bits(image: NDArray[Any]) -> NDArray[np.uint8]:

@@ -32,7 +32,9 @@ def stated_camera(
             "the calibration is missing: its camera matrix is all zeros, as from a driver with "
             "none; calibrate the camera"
         )
-    r, p = (each if np.any(each) else None for each in (rectification, projection))
+    r, p = (
+        each if each is not None and each.any() else None for each in (rectification, projection)
+    )
     return Camera(size[0], size[1], matrix, distortion, model, r, p)
 
 
