@@ -103,17 +103,21 @@ class _Reader:
         read = 0
         for number, shot in enumerate(islice(recording, limit)):
             view = shot.left
+            tracks = None
             try:
                 if tracker and view.camera:
-                    seen: Any = extraction.track_shot(shot, extractor, tracker).tracks
+                    seen = extraction.observe(shot, extractor)
+                    depth = shot.depth.image if shot.depth else None
+                    tracks = tracker.track(view.stamp_ns, *seen, depth=depth).tracks
+                    features = seen[0].features
                 else:
-                    seen = extractor.extract(view.image)
+                    features = extractor.extract(view.image)
                 overall = self._model.describe(view.image) if self._model else None
             except (ImageError, RecordingError) as error:
                 _log.warning("skipped: %s", error)
                 continue
             name = FrameName(robot, view.frame_id, view.stamp_ns, number)
-            yield Keyframe.of(seen, name, view.camera, overall)
+            yield Keyframe.of(features, name, view.camera, tracks=tracks, overall=overall)
             if (read := read + 1) % _REPORT_EVERY == 0:
                 _log.info("%d of %d frames of %s", number + 1, len(recording), recording.name)
         if not read:

@@ -16,7 +16,7 @@ from trt_frontend.places.overlap import find_overlap
 from trt_frontend.places.parameters import LoopParameters
 from trt_frontend.places.place_map import Place, PlaceMap, Trail
 from trt_frontend.places.relative_pose import UNKNOWN, RelativePose, relative_pose
-from trt_frontend.places.selection import fixed_pixels, has_moved_on, without
+from trt_frontend.places.selection import AT_REST, fixed_pixels, motion_since, without
 
 # Where between two visits the camera is asked whether it still saw the place. Not simple
 # fractions, since after two or three laps those are the place itself.
@@ -120,10 +120,11 @@ class LoopCloser:
         last = camera.last
         fixed: NDArray[np.float32] = frame.pixels[:0]
         if last:
-            overlap = find_overlap(self._matcher, frame, last)
-            if not has_moved_on(frame, last, overlap, self.parameters.keyframe_motion):
+            motion = motion_since(frame, last, find_overlap(self._matcher, frame, last))
+            if motion < self.parameters.keyframe_motion:
                 return None
-            fixed = fixed_pixels(self._matcher, frame, last)
+            if motion > AT_REST:
+                fixed = fixed_pixels(self._matcher, frame, last)
         camera.last = frame
         places = camera.trail.places
         if len(fixed) and len(places) == 1:  # only now is it known what the first should lose

@@ -13,14 +13,18 @@ from numpy.typing import NDArray
 from trt_frontend.tracking.motion import Sightings
 from trt_frontend.tracking.poses import Pose, cross_matrix, exp_rotation, log_rotation, make_pose
 
-_STEPS = 15
-_LEAST_NOISE_PX = 0.1
+_STEPS = 20
+_NUDGE = 1e-6
+_CURVATURE = 0.05
+_GENERATORS = np.array([cross_matrix(axis) for axis in np.eye(3)])
+# That of rounding to whole pixels. Rounded key points can fit far better than they are placed.
+_LEAST_NOISE_PX = 0.3
 # The median of |a Gaussian| in sigmas, and that of the length of a two-dimensional one.
 _MEDIAN_1D, _MEDIAN_2D = 0.674, 1.177
 # Parallax must exceed the noise by this factor to give a direction.
 _LEAST_PARALLAX = 2.0
-# A second answer is ruled out if its cost is higher by this much.
-_RULED_OUT, _RULED_OUT_PER_POINT = 10.0, 0.1
+# A second answer is ruled out if its cost is higher by this many of chance's deviations.
+_RULED_OUT = 4.0
 
 
 class _Fit(NamedTuple):
@@ -55,7 +59,7 @@ def find_direction(
     best = fits[int(costs.argmin())]
     if 2 * np.count_nonzero(np.abs(best.errors_px) <= max_error_px) < len(a):
         return None
-    limit = costs.min() + _RULED_OUT + _RULED_OUT_PER_POINT * len(a)
+    limit = max(costs.min(), len(a)) * (1 + _RULED_OUT * 2 / np.sqrt(len(a)))
     rivals = [fit for fit, cost in zip(fits, costs, strict=True) if cost < limit]
     gaps = [
         np.append(
@@ -64,7 +68,11 @@ def find_direction(
         for fit in rivals
     ]
     widest = max(gaps, key=lambda gap: float(gap @ gap))
-    return best.pose, best.covariance + np.outer(widest, widest) / 4
+    covariance = best.covariance + np.outer(widest, widest) / 4
+    # The valley of likely answers is long and curved, which a thin ellipsoid would miss.
+    for block in covariance[:3, :3], covariance[3:, 3:]:
+        block += _CURVATURE * np.trace(block) * np.eye(3)
+    return best.pose, covariance
 
 
 def _starts(a: NDArray[Any], b: NDArray[Any], limit: float) -> list[Pose]:
@@ -72,12 +80,15 @@ def _starts(a: NDArray[Any], b: NDArray[Any], limit: float) -> list[Pose]:
     starts = []
     essential, _ = cv2.findEssentialMat(a, b, eye, cv2.RANSAC, 0.999, limit)
     if essential is not None and len(essential) >= 3:
-        one, other, position = cv2.decomposeEssentialMat(essential[:3])
-        starts += [(one, position), (other, position)]
+        *rotations, position = cv2.decomposeEssentialMat(essential[:3])
+        # They differ by a half turn about the baseline, which puts the scene behind one camera.
+        rays = [np.column_stack([each, np.ones(len(each))]) for each in (a, b)]
+        rotation = max(rotations, key=lambda each: float(((rays[0] @ each.T) * rays[1]).sum()))
+        starts.append((rotation, position))
     homography, _ = cv2.findHomography(a, b, cv2.RANSAC, limit)
     if homography is not None:
-        _, rotations, positions, _ = cv2.decomposeHomographyMat(homography, eye)
-        starts += list(zip(rotations, positions, strict=True))[::2]  # the others differ in sign
+        _, turns, positions, _ = cv2.decomposeHomographyMat(homography, eye)
+        starts += list(zip(turns, positions, strict=True))[::2]  # the others differ in sign
     return [
         make_pose(rotation, position.ravel() / length)
         for rotation, position in starts
@@ -85,27 +96,33 @@ def _starts(a: NDArray[Any], b: NDArray[Any], limit: float) -> list[Pose]:
     ]
 
 
+def _sampson(essentials: NDArray[Any], a: NDArray[Any], b: NDArray[Any]) -> NDArray[Any]:
+    """The matches' distances from each of some essential matrices, as the noise of a difference."""
+    lines, others = essentials @ a.T, essentials.transpose(0, 2, 1) @ b.T
+    slopes = (lines[:, :2] ** 2 + others[:, :2] ** 2).sum(axis=1)
+    return np.asarray((lines * b.T).sum(axis=1) / np.sqrt(slopes / 2 + 1e-12))
+
+
 def _refine(pose: Pose, a: NDArray[Any], b: NDArray[Any], weights: NDArray[Any]) -> _Fit | None:
-    """Gauss-Newton on Sampson's distance, with a Cauchy loss."""
+    """Gauss-Newton with a Cauchy loss, on two parameters of direction and three of rotation."""
     rotation, along = pose[:3, :3], pose[:3, 3]
     for _ in range(_STEPS):
-        turned = a @ rotation.T
-        lines, normals = turned @ cross_matrix(along).T, b @ cross_matrix(along)
-        slopes = (lines[:, :2] ** 2 + (normals @ rotation)[:, :2] ** 2).sum(axis=1)
-        scale = weights / np.sqrt(slopes / 2 + 1e-12)
-        errors = (b * lines).sum(axis=1) * scale
         across = np.linalg.svd(along[None])[2][1:].T
-        jacobian = np.hstack([np.cross(turned, b) @ across, np.cross(turned, normals)])
-        jacobian *= scale[:, None]
-        noise = max(float(np.median(np.abs(errors))) / _MEDIAN_1D, _LEAST_NOISE_PX)
-        weighted = jacobian.T / (1 + (errors / (2.5 * noise)) ** 2)
-        solved, inverse = cv2.invert(weighted @ jacobian, flags=cv2.DECOMP_CHOLESKY)
+        cross = cross_matrix(along)
+        changes = [0 * cross, *map(cross_matrix, across.T), *(cross @ _GENERATORS)]
+        nudged = _sampson((cross + _NUDGE * np.array(changes)) @ rotation, a, b) * weights
+        errors, jacobian = nudged[0], (nudged[1:] - nudged[0]) / _NUDGE
+        # Less the five matches' worth that the fit has absorbed.
+        noise = float(np.median(np.abs(errors))) / _MEDIAN_1D * len(a) / max(len(a) - 5, 1)
+        noise = max(noise, _LEAST_NOISE_PX)
+        weighted = jacobian / (1 + (errors / (2.5 * noise)) ** 2)
+        solved, inverse = cv2.invert(weighted @ jacobian.T, flags=cv2.DECOMP_CHOLESKY)
         if not solved:
             return None
         step = -inverse @ weighted @ errors
         along = along + across @ step[:2]
         rotation, along = exp_rotation(step[2:]) @ rotation, along / np.linalg.norm(along)
-        if np.abs(step).max() < 1e-5:
+        if np.abs(step).max() < 1e-4:
             break
     lift = np.zeros((6, 5))
     lift[:3, :2], lift[3:, 2:] = across, np.eye(3)

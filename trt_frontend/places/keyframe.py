@@ -13,13 +13,15 @@ from trt_frontend.imaging.camera import Camera
 from trt_frontend.results import INT8_DESCRIPTOR_SCALE, Features, Tracks
 from trt_frontend.tracking.observation import coarseness
 
-COLUMNS = "u", "v", "scale", "x", "y", "depth"
+COLUMNS = "u", "v", "scale", "ray_x", "ray_y", "depth"
 """The pixel; the size of its pyramid level's pixels; its ray at z = 1; and z in metres."""
 COMPACT_KEYPOINTS = 200
 
 # Key points nearer to each other than this part of the image's width are one corner.
 _CELL = 1 / 64
 _FURTHEST_PX = 1e6
+_FEWEST_RAYS = 20
+_SAME_CORNER_PX = 3.0
 
 
 class FrameName(NamedTuple):
@@ -57,37 +59,36 @@ class Keyframe:
         seen: Features | Tracks,
         name: FrameName,
         camera: Camera | None = None,
+        *,
+        tracks: Tracks | None = None,
+        rays: NDArray[np.float32] | None = None,
         overall: GlobalDescriptor | None = None,
     ) -> "Keyframe":
-        """Tracks bring their own rays and depths; `Features` need `camera` to give a pose."""
-        if isinstance(seen, Tracks):
-            return cls.from_rays(seen.features, name, seen.rays, seen.points[:, 2], overall)
-        rays = camera.rays(seen.keypoints) if camera else None
-        return cls.from_rays(seen, name, rays, None, overall)
+        """A pose needs `camera`, or the key points' `rays`; and to be metric, depth from tracks.
 
-    @classmethod
-    def from_rays(
-        cls,
-        features: Features,
-        name: FrameName,
-        rays: NDArray[np.float32] | None,
-        depths: NDArray[np.float32] | None,
-        overall: GlobalDescriptor | None = None,
-    ) -> "Keyframe":
+        `Features` with the same frame's `tracks` are recognised more often than those few alone.
+        """
+        features = seen.features if isinstance(seen, Tracks) else seen
         points = np.full((len(features), len(COLUMNS)), np.nan, np.float32)
         points[:, :2], points[:, 2] = features.keypoints, coarseness(features)
+        if camera:
+            rays = camera.rays(features.keypoints)
+        elif rays is None and isinstance(seen, Tracks):
+            rays = seen.rays
         if rays is not None:
             points[:, 3:5] = rays[:, :2]
-        if depths is not None:
-            points[:, 5] = depths
+        if isinstance(seen, Tracks):
+            points[:, 5] = seen.points[:, 2]
+        elif tracks is not None:
+            points[:, 5] = _depths_near(points, tracks)
         # The storage type is ours to choose. The weights and the PCA basis say what is comparable.
         kind = re.sub(r"_f(32|16)_", "_i8_", features.descriptor_kind)
         frame = cls(name, kind, points, _quantised(features.descriptors), overall)
         frame = frame.take(np.argsort(-features.scores, kind="stable")).cleaned()
-        # Whoever takes only the first rows should get each corner once, and those with depth.
+        # Whoever takes only the first rows should get each corner once.
         repeated = np.ones(len(frame), np.bool_)
         repeated[np.unique(frame.cells(), return_index=True)[1]] = False
-        return frame.take(np.lexsort((np.isnan(frame.depths), repeated)))
+        return frame.take(np.argsort(repeated, kind="stable"))
 
     def __len__(self) -> int:
         return len(self.points)
@@ -135,7 +136,7 @@ class Keyframe:
         """Pixels per unit of ray near the image's centre; None with no calibration."""
         radii = np.hypot(*self.rays.T)
         known = np.count_nonzero(np.isfinite(radii))
-        if 2 * known <= len(self):
+        if known < _FEWEST_RAYS:
             return None
         inner = np.argsort(radii)[: known // 2 + 1]
         pixels, rays = (float(each[inner].var(axis=0).sum()) for each in (self.pixels, self.rays))
@@ -154,6 +155,17 @@ class Keyframe:
     def nbytes(self) -> int:
         overall = self.overall.vector.nbytes if self.overall else 0
         return self.points.nbytes + self.descriptors.nbytes + overall
+
+
+def _depths_near(points: NDArray[np.float32], tracks: Tracks) -> NDArray[Any]:
+    """Give each key point the depth of a track on the same corner."""
+    known = np.isfinite(tracks.points[:, 2])
+    if not (known.any() and len(points)):
+        return np.full(len(points), np.nan)
+    u, v = tracks.features.keypoints[known].T
+    squares = (points[:, :1] - u) ** 2 + (points[:, 1:2] - v) ** 2
+    is_near = squares.min(axis=1) <= (_SAME_CORNER_PX + points[:, 2]) ** 2
+    return np.where(is_near, tracks.points[known, 2][squares.argmin(axis=1)], np.nan)
 
 
 def _quantised(descriptors: NDArray[Any]) -> NDArray[Any]:

@@ -10,16 +10,14 @@ from trt_frontend.places.direction import find_direction
 from trt_frontend.places.keyframe import Keyframe
 from trt_frontend.places.overlap import Overlap, max_error_px
 from trt_frontend.tracking.motion import Sightings, find_motion
+from trt_frontend.tracking.odometry import UNKNOWN_VARIANCE
 from trt_frontend.tracking.poses import Pose, adjoint, cross_matrix, invert
-
-UNKNOWN_VARIANCE = 1e6
-"""The variance of whatever was not measured."""
 
 _FEWEST = 15
 # Depth counts as that of a stereo pair with this focal length times baseline, in px m.
 _DEPTH_PX_M = 40.0
 # A fit takes its errors to be independent. Between two visits, neighbouring ones are not.
-_INFLATION = 4.0
+_INFLATION = 3.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,12 +29,19 @@ class RelativePose:
     rotations, about the match's axes. What is unknown has `UNKNOWN_VARIANCE`.
     """
 
-    kind: Literal["metric", "direction", "none"]
     matrix: Pose
     covariance: NDArray[np.float64]
 
+    @property
+    def kind(self) -> Literal["metric", "direction", "none"]:
+        """The covariance says which, so that a message need carry nothing more."""
+        variances = self.covariance.diagonal()
+        if variances[3:].sum() > UNKNOWN_VARIANCE / 2:
+            return "none"
+        return "direction" if variances[:3].sum() > UNKNOWN_VARIANCE / 2 else "metric"
 
-UNKNOWN = RelativePose("none", np.eye(4), np.eye(6) * UNKNOWN_VARIANCE)
+
+UNKNOWN = RelativePose(np.eye(4), np.eye(6) * UNKNOWN_VARIANCE)
 UNKNOWN.matrix.flags.writeable = UNKNOWN.covariance.flags.writeable = False
 
 
@@ -58,7 +63,9 @@ def relative_pose(query: Keyframe, match: Keyframe, overlap: Overlap) -> Relativ
         change = np.eye(6)
         change[:3, 3:] = -cross_matrix(pose[:3, 3])
         change = change if is_forward else change @ adjoint(pose)
-        return RelativePose("metric", pose, _INFLATION * change @ motion.covariance @ change.T)
+        metric = RelativePose(pose, _INFLATION * change @ motion.covariance @ change.T)
+        if metric.kind == "metric":  # unless every point is too far away
+            return metric
 
     found = find_direction(ours, theirs, limit)
     if found is None:
@@ -66,7 +73,7 @@ def relative_pose(query: Keyframe, match: Keyframe, overlap: Overlap) -> Relativ
     pose, covariance = found[0], _INFLATION * found[1]
     along = pose[:3, 3]
     covariance[:3, :3] += UNKNOWN_VARIANCE * (np.outer(along, along) if along.any() else np.eye(3))
-    return RelativePose("direction", pose, covariance)
+    return RelativePose(pose, covariance)
 
 
 def _sightings(frame: Keyframe, rows: NDArray[np.intp]) -> Sightings:

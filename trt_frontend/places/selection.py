@@ -7,31 +7,35 @@ from trt_frontend.features.matching import Matcher, Regions
 from trt_frontend.places.keyframe import Keyframe
 from trt_frontend.places.overlap import Overlap
 
+AT_REST = 0.01
+"""A view that has moved by less than this part of its width."""
+
 # With less in common than this, the last keyframe would soon fail to recognise the view.
 _LEAST_SHARE = 0.3
+# Driving forwards, the distant part of the scene hardly moves, and the bonnet not at all.
+_MOVING_QUANTILE = 0.85
 _UNMOVED_PX = 0.75
 _FIXED_RADIUS = 0.015
 
 
-def has_moved_on(frame: Keyframe, last: Keyframe, overlap: Overlap, motion: float) -> bool:
+def motion_since(frame: Keyframe, last: Keyframe, overlap: Overlap) -> float:
+    """Return how far the view has moved, in widths: infinity if little of it is left."""
     if overlap.share < _LEAST_SHARE:
-        return True
-    # The upper quartile: driving forwards, the distant half of the scene hardly moves.
+        return np.inf
     shifts = np.hypot(*(frame.pixels[overlap.first] - last.pixels[overlap.second]).T)
-    return bool(np.quantile(shifts, 0.75) >= motion * frame.width_px)
+    return float(np.quantile(shifts, _MOVING_QUANTILE)) / frame.width_px
 
 
 def fixed_pixels(matcher: Matcher, frame: Keyframe, last: Keyframe) -> NDArray[np.float32]:
-    """Return where key points stayed put while the view changed: a caption, a bonnet, a gripper.
+    """Return where key points stayed put while the view moved: a caption, a bonnet, a gripper.
 
     They look the same everywhere, so they would match any place with any other.
     """
     same_spot = Regions.windows(frame.pixels, last.pixels, _UNMOVED_PX)
-    # A tight limit, since nothing else competes for the spot.
-    limit = 0.5 * frame.descriptors.shape[1] if frame.descriptors.dtype == np.uint8 else 0.4
+    # Halfway to the distance of unrelated descriptors.
+    limit = 2.0 * frame.descriptors.shape[1] if frame.descriptors.dtype == np.uint8 else 0.7
     rows = matcher.match(frame.descriptors, last.descriptors, max_distance=limit, regions=same_spot)
-    # If that is most of the view, it is the scene, and the camera is at rest.
-    return frame.pixels[rows.first if 2 * len(rows) < len(frame) else slice(0)]
+    return frame.pixels[rows.first]
 
 
 def without(frame: Keyframe, pixels: NDArray[np.float32]) -> Keyframe:

@@ -1,0 +1,187 @@
+"""Print the figures of docs/loop_closure.md.
+
+python benchmarks/loops.py speed IMAGES... --places MAPPED REVISITS... [--sizes 1000 10000]
+python benchmarks/loops.py quality FOLDER [--global-model M]    (the folder holds data/ and models/)
+"""
+
+import argparse
+import itertools
+import tempfile
+import time
+from pathlib import Path
+
+import cv2
+import numpy as np
+
+from trt_frontend import OrbExtractor, SuperPointExtractor
+from trt_frontend.cli import extraction
+from trt_frontend.places.closer import LoopCloser
+from trt_frontend.places.global_model import GlobalModel
+from trt_frontend.places.keyframe import FrameName, Keyframe
+from trt_frontend.recordings import open_recording
+
+SIZE = 640, 480
+UNRELATED = {
+    "rtabmap": "rtabmap-loop/samples",
+    "gardens": "gardens-point/day_right",
+    "kitti": "kitti-odometry/sequences/03",
+    "pets": "pets09-walking/vtest_100.avi",
+    "coco": "coco-val32/images/val2017",
+    "euroc": "euroc-v101-still",
+    "aruco": "bags/ros1/aruco_images.bag",
+    "t265": "bags/ros1/t265_trimmed_locoffice.bag",
+}
+
+
+def keyframes(images, extractor, robot, model=None):
+    for number, image in enumerate(images):
+        name = FrameName(robot, "camera", number, number)
+        yield Keyframe.of(extractor.extract(image), name, overall=model and model.describe(image))
+
+
+def images_of(path):
+    return (shot.left.image for shot in open_recording(path))
+
+
+def warped_views(photos):
+    """Endless different views: crops, turned, mirrored and seen at an angle."""
+    random = np.random.default_rng(0)
+    corners = np.float32([[0, 0], [1, 0], [1, 1], [0, 1]]) * SIZE
+    while True:
+        photo = photos[random.integers(len(photos))]
+        size = np.array(photo.shape[1::-1])
+        scale, angle = min(size / SIZE) * random.uniform(0.4, 1.1), random.uniform(-0.6, 0.6)
+        turn = scale * np.array([[np.cos(angle), np.sin(angle)], [-np.sin(angle), np.cos(angle)]])
+        crop = corners - corners.mean(axis=0) + random.normal(0, 25, (4, 2))
+        crop = crop * (random.choice([-1, 1]), 1) @ turn + random.uniform(0.3, 0.7, 2) * size
+        warp = cv2.getPerspectiveTransform(np.float32(crop), np.float32(corners))
+        yield cv2.warpPerspective(photo, warp, SIZE, borderMode=cv2.BORDER_REFLECT)
+
+
+def resident_bytes():
+    return int(Path("/proc/self/statm").read_text().split()[1]) * 4096
+
+
+def timed(work, inputs):
+    """Return the median and the 99th percentile of the time that passes, and the mean CPU time."""
+    times, start = [], time.process_time()
+    for each in inputs:
+        before = time.perf_counter()
+        work(each)
+        times.append(time.perf_counter() - before)
+    median, tail = np.percentile(times, [50, 99]) * 1000
+    cpu = (time.process_time() - start) * 1000 / len(inputs)
+    return f"{median:.1f} ms (p99 {tail:.1f}, CPU {cpu:.1f})"
+
+
+def speed(arguments):
+    """Hide real places among views of other images, and look them up at each size."""
+    extractor = extraction.given_extractor(arguments)
+    photos = [each for path in arguments.images for each in itertools.islice(images_of(path), 50)]
+    known, *revisits = arguments.places
+    queries = {
+        Path(path).name: list(keyframes(images_of(path), extractor, "query")) for path in revisits
+    }
+    closer = LoopCloser(extractor.device, max_memory_mb=1e6)
+    for frame in keyframes(images_of(known), extractor, "known"):
+        closer.add(frame, query=False, selected=True)
+    others = keyframes(warped_views(photos), extractor, "others")
+    closer.add(next(others), query=False, selected=True)
+    start = len(closer.map), resident_bytes()
+    for size in sorted(arguments.sizes):
+        while len(closer.map) < size:
+            closer.add(next(others), query=False, selected=True)
+        frames = [frame for each in queries.values() for frame in each]
+        print(f"{len(closer.map)} keyframes of {extractor.descriptor_kind}")
+        print("  retrieval:", timed(lambda frame: closer.map.search(frame, 5), frames * 4))
+        print(f"  with the geometric check on the {extractor.device}:", timed(closer.rank, frames))
+        for name, each in queries.items():
+            print(f"  recall@1 of {name}: {recall(closer, each):.2f}")
+        grown = (resident_bytes() - start[1]) / max(len(closer.map) - start[0], 1)
+        counted = closer.map.nbytes / len(closer.map)
+        print(f"  a keyframe: {counted / 1000:.0f} kB counted, {grown / 1000:.0f} kB resident")
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder) / "map"
+        print("save:", timed(closer.save, [path]), f"{path.stat().st_size / 1e6:.0f} MB")
+        print("load:", timed(closer.load, [path]))
+
+
+def recall(closer, queries):
+    """Place n of one traverse is place n of the other, or one either side."""
+    best = [each for frame in queries for each in closer.rank(frame)[:1]]
+    right = [
+        c for c in best if c.match.robot == "known" and abs(c.match.number - c.query.number) < 2
+    ]
+    return len(right) / len(queries)
+
+
+def closures(frames, against=(), **options):
+    closer = LoopCloser(**options)
+    for frame in against:
+        closer.add(frame, query=False)
+    return [each for frame in frames for each in closer.add(frame, store=not against).closures]
+
+
+def quality(arguments):
+    data, superpoint = arguments.folder / "data", arguments.folder / "models/superpoint.onnx"
+    model = arguments.global_model and GlobalModel(arguments.global_model)
+    truth = cv2.imread(str(data / "rtabmap-loop/samples_GT.bmp"), cv2.IMREAD_GRAYSCALE) > 0
+    for extractor in OrbExtractor(), SuperPointExtractor(superpoint):
+        print(extractor.descriptor_kind, "on the", extractor.device)
+        sets = {
+            name: list(keyframes(images_of(data / path), extractor, name, model))
+            for name, path in UNRELATED.items()
+        }
+        compact = [frame.compact() for frame in sets["rtabmap"]]
+        trials = [("defaults", sets["rtabmap"], {}), ("200 key points", compact, {})]
+        trials += [
+            (f"min_share {x}", sets["rtabmap"], {"min_share": x}) for x in (0.12, 0.15, 0.25)
+        ]
+        for label, frames, options in trials:
+            found = [truth[c.query.number, c.match.number] for c in closures(frames, **options)]
+            print(f"  rtabmap-loop, {label}: {sum(found)} right, {len(found) - sum(found)} false")
+
+        closer = LoopCloser()
+        for frame in keyframes(images_of(data / UNRELATED["gardens"]), extractor, "known", model):
+            closer.add(frame, query=False, selected=True)
+        for name in "day_left", "night_right":
+            frames = list(
+                keyframes(images_of(data / "gardens-point" / name), extractor, name, model)
+            )
+            found = closures(frames, sets["gardens"])
+            right = sum(abs(each.query.number - each.match.number) < 2 for each in found)
+            print(f"  {name}: recall@1 {recall(closer, frames):.2f},", end=" ")
+            print(f"{right} closures right, {len(found) - right} false")
+
+        alone = sum(len(closures(frames)) for name, frames in sets.items() if name != "rtabmap")
+        across, share = 0, 0.0
+        for name, frames in sets.items():
+            closer = LoopCloser()
+            for frame in (frame for other in sets.keys() - {name} for frame in sets[other]):
+                closer.add(frame, query=False)
+            across += sum(len(closer.add(frame, store=False).closures) for frame in frames)
+            share = max([share, *(each.share for frame in frames for each in closer.rank(frame))])
+        print(f"  with no revisit: {alone} closures; unrelated: {across}, best share {share:.3f}")
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    commands = parser.add_subparsers(required=True)
+    command = commands.add_parser("speed")
+    command.add_argument("images", nargs="+", help="Recordings to make the other keyframes from.")
+    command.add_argument(
+        "--places", nargs="+", required=True, help="A traverse to map, then those to look up."
+    )
+    command.add_argument("--sizes", type=int, nargs="+", default=[1000, 10000])
+    extraction.add_extractor(command)
+    command.set_defaults(run=speed)
+    command = commands.add_parser("quality")
+    command.add_argument("folder", type=Path)
+    command.add_argument("--global-model")
+    command.set_defaults(run=quality)
+    arguments = parser.parse_args()
+    arguments.run(arguments)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,59 @@
+import numpy as np
+import pytest
+from support.places import Street, closures_of, pairs_of
+
+from trt_frontend.places import index
+from trt_frontend.places.closer import LoopCloser
+from trt_frontend.places.place_map import MEGABYTE, PlaceMap
+
+
+def test_memory_stays_bounded_and_the_start_is_still_found():
+    street, closer = Street(length_m=100), LoopCloser("cpu", max_memory_mb=1)
+    for frame in street.frames(range(100)):
+        closer.add(frame, query=False)
+        assert closer.map.nbytes <= MEGABYTE
+    kept = [place.name.number for place in closer.map.trails[0].places]
+    assert len(kept) + closer.map.evicted == 100
+    assert len(kept) < 50
+    assert kept[0] == 0
+    assert max(np.diff(kept)) <= 6
+    assert closer.map.index._lists.ntotal == sum(
+        len(p.keyframe) for p in closer.map.trails[0].places
+    )
+    found = pairs_of(closures_of(closer, street.frames(range(4), start=100)))
+    assert len(found) == 4
+    assert all(match in kept and abs(query - 100 - match) <= 3 for query, match in found)
+
+
+def test_every_robot_keeps_its_part_of_a_full_map():
+    closer = LoopCloser("cpu", max_memory_mb=1)
+    for pair in zip(*(Street(n).frames(range(50), f"robot{n}") for n in range(2)), strict=True):
+        closures_of(closer, pair, selected=True, query=False)
+    first, second = (len(trail.places) for trail in closer.map.trails)
+    assert closer.map.evicted > 40
+    assert abs(first - second) <= 4
+
+
+def test_a_bound_below_one_keyframe_keeps_nothing():
+    places = PlaceMap(max_memory_mb=0.001)
+    frames = Street().frames(range(3))
+    trail = places.start_trail(frames[0].name)
+    for frame in frames:
+        places.add(trail, frame)
+    assert (len(places), places.nbytes, places.search(frames[0], 5)) == (0, 0, [])
+
+
+@pytest.mark.parametrize("kind", ["orb", "superpoint_f32_0123abcd"])
+def test_keyframes_are_found_after_new_pivots_a_reload_and_on_a_small_budget(
+    kind, monkeypatch, tmp_path
+):
+    monkeypatch.setattr(index, "_REDRAW_AT_ENTRIES", (5000, 8000))
+    monkeypatch.setattr(index, "_ENTRIES_READ", 2000)
+    street, closer = Street(kind=kind), LoopCloser("cpu")
+    closures_of(closer, street.frames(range(50), "other"), query=False, selected=True)
+    assert closer.map.index.draws == 2
+    queries = street.frames([0, 17, 49])
+    before = [closer.rank(each)[0].match.number for each in queries]
+    closer.save(tmp_path / "map")
+    closer.load(tmp_path / "map")
+    assert before == [closer.rank(each)[0].match.number for each in queries] == [0, 17, 49]
