@@ -8,8 +8,8 @@ CUDA_13 = ["cuda-bindings>=13,<14", "nvidia-cuda-nvrtc>=13,<14"]
 BINDINGS_12 = ["cuda-bindings>=12.9,<13"]
 CUDA_12 = [*BINDINGS_12, "nvidia-cuda-nvrtc-cu12"]
 RTX = [*CUDA_13, "tensorrt-rtx>=1.7"]
-TEST = ["pytest>=7", "setuptools", "wheel"]
-LINT = ["mypy", "ruff", "types-protobuf", "types-PyYAML"]
+TEST = ["evo", "pytest>=7", "setuptools", "wheel"]
+LINT = ["mypy", "ruff", "types-protobuf", "types-PyYAML", "types-tqdm"]
 
 
 def files(pattern: str) -> list[str]:
@@ -29,13 +29,14 @@ setup(
     data_files=[
         ("share/ament_index/resource_index/packages", [f"resource/{NAME}"]),
         (f"share/{NAME}", ["package.xml"]),
-        (f"share/{NAME}/config", files("config/*.yaml")),
+        (f"share/{NAME}/config", files("config/*.*")),
         (f"include/{NAME}", files(f"include/{NAME}/*.hpp")),
         (f"share/{NAME}/launch", files("launch/*.launch.py")),
     ],
     entry_points={"console_scripts": ["trt-frontend = trt_frontend.cli.main:main"]},
     install_requires=[
         "faiss-cpu>=1.7.4",
+        "h5py",
         "huggingface_hub",
         "numpy>=1.21",
         "onnx",
@@ -44,6 +45,7 @@ setup(
         "PyYAML",
         "rosbags>=0.11",
         "safetensors",
+        "tqdm",
     ],
     extras_require={
         # Never over a system ROS: these are a second, incompatible build of it.
@@ -58,6 +60,7 @@ setup(
         "gpu-cu12": [*CUDA_12, "tensorrt-cu12"],
         "jetpack6": BINDINGS_12,
         "rtx": RTX,
+        "view": ["rerun-sdk>=0.24"],
         # colcon runs pytest because this extra names it.
         "test": TEST,
         "lint": LINT,

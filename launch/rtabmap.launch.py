@@ -51,7 +51,7 @@ def actions(given: Given) -> list[Action]:
         output="screen",
     )
     # The mapper first: if it is not installed, nothing else starts.
-    return [mapper, extractor(given, required=True, publish_tf=True)]
+    return [mapper, extractor(given, publish_tf=True)]
 
 
 def generate_launch_description() -> LaunchDescription:

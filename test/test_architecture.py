@@ -10,7 +10,8 @@ from trt_frontend.backend.compiler import PACKAGE
 
 LAYERS = [
     "errors", "storage", "parameters", "results", "backend", "imaging", "features", "detection",
-    "tracking", "places", "recordings", "ros", "cli", "__init__", "__main__",
+    "tracking", "places", "recordings", "viewing", "ros", "bench", "doctor", "cli",
+    "__init__", "__main__",
 ]  # fmt: skip
 GPU_LIBRARIES = {"cuda", "onnxruntime", "tensorrt", "tensorrt_rtx"}
 ROS_LIBRARIES = {"rclpy", "rcl_interfaces", "builtin_interfaces", "launch", "launch_ros"}
@@ -42,7 +43,7 @@ def test_importing_the_package_and_its_commands_loads_nothing_heavy():
     script = "import sys, trt_frontend.ros, trt_frontend.cli.main; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", script], text=True).split()
     heavy = GPU_LIBRARIES | ROS_LIBRARIES
-    heavy |= {"faiss", "onnx", "rosbags", "huggingface_hub", "safetensors"}
+    heavy |= {"faiss", "h5py", "rerun", "onnx", "rosbags", "huggingface_hub", "safetensors"}
     assert not heavy & set(loaded) - {"cuda"}  # cuda-bindings registers that name at start-up
     assert "cuda.bindings" not in loaded
 

@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import re
 import shlex
 import shutil
 import signal
@@ -24,11 +25,13 @@ if not (find_spec("launch_ros") and find_spec("ros2launch")):
 
 import rclpy
 from lifecycle_msgs.srv import ChangeState
+from nav_msgs.msg import Odometry
 from rcl_interfaces.srv import GetParameters
 from rclpy.executors import SingleThreadedExecutor
 from rclpy.parameter import parameter_value_to_python
 from sensor_msgs.msg import Image, PointCloud, PointCloud2
 from support.consumers import read_as_vins
+from vision_msgs.msg import Detection2DArray
 
 from trt_frontend.ros.environment import transport_environment
 from trt_frontend.ros.messages import image_to_msg, make_header
@@ -69,7 +72,7 @@ class Launcher:
         self._executor = SingleThreadedExecutor(context=node.context)
         self._executor.add_node(node)
         self.provide("lib/trt_frontend/trt-frontend", f'exec {COMMAND} "$@"')
-        for package in "trt_frontend", "usb_cam", "rtabmap_slam":
+        for package in "trt_frontend", "usb_cam", "rtabmap_slam", "realsense2_camera", "rviz2":
             self.provide(f"share/ament_index/resource_index/packages/{package}", "")
 
     @property
@@ -304,3 +307,44 @@ def test_the_bag_launch_ends_when_the_node_refuses_its_parameters(launcher, tmp_
     launcher.start("bag.launch.py", bag=tmp_path, image="/image", params_file=file)
     launcher.process.wait(60)
     assert "levels must be an integer from 1 to 16" in launcher.log
+
+
+def test_a_node_that_dies_is_started_again_and_activates(launcher):
+    launcher.start("extractor.launch.py", device="cpu")
+    launcher.wait_for_text("listening on")
+    os.kill(int(re.search(r"process started with pid \[(\d+)\]", launcher.log)[1]), signal.SIGTERM)
+    launcher.wait_for(lambda: launcher.log.count("listening on") == 2)
+
+
+def test_the_pipeline_plays_a_data_set_through_every_node(launcher, data, models):
+    topics = {"odom": Odometry, "keyframes": PointCloud2, "detections": Detection2DArray}
+    received = {topic: launcher.listen(topic, kind) for topic, kind in topics.items()}
+    launcher.provide("lib/rviz2/rviz2", 'test -f "$2" && echo "rviz shows $4"')
+    options = {"input": data / "euroc-v101-still", "detector_model": models / "yolox_nano.onnx"}
+    launcher.start("pipeline.launch.py", preset="euroc", device="cpu", rviz="true", **options)
+    launcher.wait_for_text("Played 2 frames")
+    launcher.wait_for(lambda: len(received["odom"]) == 2 and all(received.values()))
+    names = "min_depth_m", "base_frame", "publish_tf", "lossless"
+    assert launcher.parameters("tracker", *names) == [0.3, "", True, True]
+    assert launcher.parameters("loop_closure", "device", "lossless") == ["cpu", True]
+    assert "rviz shows odom" in launcher.log
+    assert "unknown parameter" not in launcher.log
+
+
+def test_a_robot_preset_starts_its_driver_and_asks_for_the_gpu(launcher):
+    launcher.provide("lib/realsense2_camera/realsense2_camera_node", 'echo "driver got $*"')
+    launcher.start("pipeline.launch.py", preset="realsense_stereo", autostart="false")
+    launcher.wait_for_text("driver got")
+    assert "depth_module.emitter_enabled:=0" in launcher.log
+    assert f"__ns:={launcher.namespace}/camera" in launcher.log
+    assert launcher.parameters("orb", "device", "cameras") == ["cuda", "stereo"]
+    assert launcher.parameters("loop_closure", "device") == ["cuda"]
+
+
+def test_the_webcam_preset_reaches_loop_closure(launcher, recording):
+    launcher.provide(
+        "lib/usb_cam/usb_cam_node_exe", f'{recording.play} --loop "$@" -r image:=image_raw'
+    )
+    received = launcher.listen("keyframes")
+    launcher.start("pipeline.launch.py", preset="webcam", device="cpu")
+    launcher.wait_for(lambda: received)

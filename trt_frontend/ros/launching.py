@@ -2,6 +2,7 @@
 
 # mypy: disable-error-code="import-not-found, import-untyped"
 
+import json
 import posixpath
 import tempfile
 from collections.abc import Callable, Mapping, Sequence
@@ -24,10 +25,9 @@ Given = Mapping[str, str]
 """The arguments' values by name. `namespace` is absolute."""
 
 _FLAGS = "autostart", "lossless", "use_sim_time", "rectified"
-_TRACKER_TEXTS = "device", "odom_frame", "base_frame", "vins"
-_TRACKER_FILES = "calibration", "right_calibration"
 _FLAG_VALUES = "", "true", "false", "True", "False"
 _POLL_S = 0.5
+_RESPAWN_DELAY_S = 2.0
 
 
 def argument(name: str, default: str | None, description: str, *choices: str) -> Any:
@@ -46,6 +46,10 @@ def topic_arguments(image: str | None = "image", right_image: str = "") -> list[
     ]
 
 
+def flag(name: str, default: str, description: str) -> Any:
+    return argument(name, default, description, *_FLAG_VALUES)
+
+
 def describe(
     actions: Callable[[Given], list[Any]], *own_arguments: Any, tracker: bool = False
 ) -> Any:
@@ -53,7 +57,7 @@ def describe(
 
     The tracker runs on request, or always with `tracker`.
     """
-    optional = argument("tracker", "false", "Run the tracker too.", *_FLAG_VALUES)
+    optional = flag("tracker", "false", "Run the tracker too.")
     arguments = [
         *own_arguments,
         argument("extractor", "orb", "The node, and its name.", "orb", "superpoint"),
@@ -61,17 +65,17 @@ def describe(
         argument("params_file", "", "Node parameters. The arguments below override it if set."),
         argument("model", "", "SuperPoint's weights."),
         argument("device", "", "Where to run.", "", *DEVICES),
-        argument("autostart", "", "Activate with no manager. Default: true.", *_FLAG_VALUES),
-        argument("lossless", "", "Queue frames. Default: for recordings.", *_FLAG_VALUES),
-        argument("use_sim_time", "", "Follow /clock. Default: for bags.", *_FLAG_VALUES),
-        argument("rectified", "", "The images are rectified already.", *_FLAG_VALUES),
+        flag("autostart", "", "Activate with no manager. Default: true."),
+        flag("lossless", "", "Queue frames. Default: for recordings."),
+        flag("use_sim_time", "", "Follow /clock. Default: for bags."),
+        flag("rectified", "", "The images are rectified already."),
         *([] if tracker else [optional]),
         argument("depth", "", "The tracker's depth topic, registered to the image."),
         argument("calibration", "", "A file for the tracker, in place of camera_info."),
         argument("right_calibration", "", "The right camera's, unless that file holds both."),
         argument("odom_frame", "", "The tracker's fixed frame."),
         argument("base_frame", "", "The frame whose pose the tracker gives."),
-        argument("publish_tf", "", "Broadcast the tracker's pose.", *_FLAG_VALUES),
+        flag("publish_tf", "", "Broadcast the tracker's pose."),
     ]
 
     def resolve(context: Any) -> list[Any]:
@@ -88,59 +92,89 @@ def extractor(
     *,
     required: bool = False,
     outputs: Sequence[tuple[str, str]] = (),
-    **defaults: bool | float | str,
+    **defaults: object,
 ) -> Any:
-    """The extractor node, with the tracker in its process if that is wanted.
+    """The extractor node, with the tracker and the detector in its process if they are wanted.
 
     `defaults` yield to the parameter file, and that to the arguments that are set. `outputs` are
-    further remappings. The launch ends with a `required` node.
+    further remappings. The launch ends with a `required` process; any other is started again.
     """
-    fallbacks: dict[str, object] = {"autostart": True, **defaults}
     if given.get("right_image"):
-        fallbacks["cameras"] = "stereo"
-    # As rules for any node: a dictionary would name this one, and so outrank a `/**` file.
-    rules = [word for name in fallbacks for word in ("-p", f"{name}:={fallbacks[name]}")]
-    overrides = _flags(given, *_FLAGS) | texts(given, "model", "device")
-    names = _node_names(given)
-    if "tracker" in names:
-        # The first rule wins, and launch_ros's own would give both nodes the extractor's name.
-        rules += ["-r", "tracker:__node:=tracker"]
+        defaults["cameras"] = "stereo"
+    return _process(given, _front_nodes(given), required, outputs, defaults)
+
+
+def loop_closure(given: Given, *, required: bool = False, **defaults: object) -> Any:
+    """In a process of its own, so that a search never holds up the odometry."""
+    return _process(given, ["loop_closure"], required, (), defaults)
+
+
+def is_set(given: Given, name: str) -> bool:
+    return given.get(name, "").lower() == "true"
+
+
+def _front_nodes(given: Given) -> list[str]:
+    wanted = {"tracker": is_set(given, "tracker"), "detector": given.get("detector_model")}
+    return [given["extractor"], *(name for name in wanted if wanted[name])]
+
+
+def _process(
+    given: Given,
+    names: list[str],
+    required: bool,
+    outputs: Sequence[tuple[str, str]],
+    defaults: Mapping[str, object],
+) -> Any:
+    # As rules for any node: a dictionary would name one, and so outrank a `/**` file.
+    fallbacks = {"autostart": True, **defaults}
+    rules = [
+        word for name in fallbacks for word in ("-p", f"{name}:={json.dumps(fallbacks[name])}")
+    ]
+    # The first rule wins, and launch_ros's own would give every node the first one's name.
+    rules += [word for name in names[1:] for word in ("-r", f"{name}:__node:={name}")]
     return Node(
         package="trt_frontend",
         executable="trt-frontend",
         arguments=["node", *names],
-        name=given["extractor"],
-        exec_name=given["extractor"],
+        name=names[0],
+        exec_name=names[0],
         namespace=given["namespace"],
         ros_arguments=rules,
-        parameters=[*files(given, "params_file"), overrides, *_tracker_overrides(given)],
+        parameters=[*files(given, "params_file"), *_overrides(given, names)],
         remappings=[*remappings(given), *outputs],
         on_exit=_end_launch if required else None,
+        respawn=not required,
+        respawn_delay=_RESPAWN_DELAY_S,
         output="screen",
     )
 
 
-def _node_names(given: Given) -> list[str]:
-    return [given["extractor"], *(["tracker"] if _flags(given, "tracker").get("tracker") else [])]
-
-
-def _flags(given: Given, *names: str) -> dict[str, Any]:
-    return {name: given[name].lower() == "true" for name in names if given.get(name)}
-
-
-def _tracker_overrides(given: Given) -> list[str]:
-    """Write the file that launch_ros writes from a dictionary, but for the second node."""
-    if "tracker" not in _node_names(given):
+def _overrides(given: Given, names: list[str]) -> list[str]:
+    """Write the file that launch_ros writes from a dictionary, but for several nodes."""
+    content = {}
+    for name in names:
+        if values := _arguments_of(given, name):
+            content[posixpath.join(given["namespace"], name)] = {"ros__parameters": values}
+    if not content:
         return []
-    values = _flags(given, *_FLAGS, "publish_tf")
-    values |= {name: given[name] for name in _TRACKER_TEXTS if given.get(name)}
-    values |= {name: path for name in _TRACKER_FILES for path in files(given, name)}
-    if not values:
-        return []
-    content = {posixpath.join(given["namespace"], "tracker"): {"ros__parameters": values}}
     with tempfile.NamedTemporaryFile("w", prefix="launch_params_", delete=False) as file:
         yaml.safe_dump(content, file)
     return [file.name]
+
+
+def _arguments_of(given: Given, node: str) -> dict[str, object]:
+    flags, plain, paths = [*_FLAGS], ["device"], {}
+    if node == "tracker":
+        flags.append("publish_tf")
+        plain += ["odom_frame", "base_frame", "vins"]
+        paths = {name: name for name in ("calibration", "right_calibration")}
+    elif node == "detector":
+        paths = {"model": "detector_model"}
+    else:
+        plain.append("map_file" if node == "loop_closure" else "model")
+    values: dict[str, object] = {name: is_set(given, name) for name in flags if given.get(name)}
+    values |= {name: given[name] for name in plain if given.get(name)}
+    return values | {name: path for name in paths for path in files(given, paths[name])}
 
 
 def remappings(given: Given) -> list[tuple[str, str]]:
@@ -171,7 +205,7 @@ def files(given: Given, name: str) -> list[str]:
 
 def once_active(given: Given, action: Any) -> Any:
     """Run `action` when our nodes are active."""
-    for name in _node_names(given):
+    for name in _front_nodes(given) + ["loop_closure"] * is_set(given, "loop_closure"):
         action = _once_active(posixpath.join(given["namespace"], name, "get_state"), action)
     return action
 
@@ -194,4 +228,4 @@ def _once_active(service: str, action: Any) -> Any:
 
 
 def _end_launch(event: Any, context: Any) -> Any:
-    return None if context.is_shutdown else Shutdown(reason="the extractor has ended")
+    return None if context.is_shutdown else Shutdown(reason="a node has ended")

@@ -1,0 +1,78 @@
+"""The whole front end: a camera or a recording, extractor, detector, tracker and loop closure."""
+
+from pathlib import Path
+
+from launch.action import Action
+from launch.launch_description import LaunchDescription
+from launch_ros.actions import Node
+
+from trt_frontend.ros import launch_sources, presets
+from trt_frontend.ros.environment import transport_environment
+from trt_frontend.ros.launching import (
+    Given,
+    argument,
+    describe,
+    extractor,
+    flag,
+    is_set,
+    loop_closure,
+    topic_arguments,
+)
+
+CONFIG = Path(__file__).parents[1] / "config"
+TOPICS = "image", "camera_info", "right_image", "right_camera_info", "depth"
+
+
+def actions(given: Given) -> list[Action]:
+    preset = presets.read_preset(CONFIG, given["preset"], given["extractor"])
+    given = {name: value or preset.arguments.get(name, "") for name, value in given.items()}
+    defaults, required = preset.parameters, bool(given["input"])
+    if given["input"]:  # the player uses the nodes' own topic names
+        given |= dict.fromkeys(TOPICS, "")
+        defaults["lossless"] = True
+        started = [launch_sources.player(given)]
+    elif given["driver"] == "usb_cam":
+        given["image"] = "image_raw"
+        started = [launch_sources.usb_cam(given)]
+    elif given["driver"] == "realsense":
+        started = [launch_sources.realsense(given, preset.camera)]
+    else:
+        started = []
+    if is_set(given, "rviz"):
+        defaults["publish_tf"] = True
+        started.append(rviz(given))
+    # Others' programs first: if one is not installed, nothing else starts.
+    started.append(extractor(given, required=required, **defaults))
+    if is_set(given, "loop_closure"):
+        shared = {name: defaults[name] for name in ("device", "lossless") if name in defaults}
+        started.append(loop_closure(given, required=required, **shared))
+    return started
+
+
+def rviz(given: Given) -> Action:
+    return Node(
+        package="rviz2",
+        executable="rviz2",
+        namespace=given["namespace"],
+        arguments=["-d", str(CONFIG / "pipeline.rviz"), "-f", given["odom_frame"] or "odom"],
+        parameters=[{"use_sim_time": is_set(given, "use_sim_time")}],
+        additional_env=transport_environment(),
+        output="screen",
+    )
+
+
+def generate_launch_description() -> LaunchDescription:
+    return describe(
+        actions,
+        argument("preset", "", f"One of {', '.join(presets.NAMES)}, or a file like theirs."),
+        argument("input", "", "A recording to play. Empty: a camera."),
+        argument("driver", "", "The camera driver to start.", "", "none", "usb_cam", "realsense"),
+        argument("detector_model", "", "Run this detector, and keep key points off moving things."),
+        flag("loop_closure", "true", "Run loop closure."),
+        argument("map_file", "", "Loop closure's map: loaded if it exists, and saved at exit."),
+        flag("rviz", "false", "Show it all in RViz."),
+        *topic_arguments(image=""),
+        *launch_sources.player_arguments(),
+        *launch_sources.usb_cam_arguments(),
+        tracker=True,
+    )
