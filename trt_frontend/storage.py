@@ -4,6 +4,8 @@ import contextlib
 import hashlib
 import logging
 import os
+import shutil
+import tempfile
 import uuid
 from collections.abc import Iterator
 from pathlib import Path
@@ -20,7 +22,29 @@ def cache_folder(name: str) -> Path:
     """Return one part of the cache, which may not exist yet."""
     if root := os.environ.get("TRT_FRONTEND_CACHE"):
         return Path(root).expanduser() / name
-    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "trt_frontend" / name
+    # Unlike `Path.home`, this does not raise for a container's user who has no home.
+    default = os.path.expanduser("~/.cache")  # noqa: PTH111
+    root = os.environ.get("XDG_CACHE_HOME") or ("/nonexistent" if default[0] == "~" else default)
+    return Path(root) / "trt_frontend" / name
+
+
+@contextlib.contextmanager
+def scratch_folder(nbytes: int) -> Iterator[Path]:
+    """A temporary folder with room for `nbytes`: in memory, if the disk is full or read-only."""
+    for parent in None, "/dev/shm":
+        with contextlib.ExitStack() as stack:
+            try:
+                name = stack.enter_context(
+                    tempfile.TemporaryDirectory(None, "trt_frontend-", parent)
+                )
+            except OSError:
+                continue
+            if shutil.disk_usage(name).free >= nbytes:
+                yield Path(name)
+                return
+    raise OutputError(
+        f"no temporary folder has {nbytes / 1e6:.1f} MB free: make room, or set TMPDIR"
+    )
 
 
 def write_atomically(path: Path, content: bytes) -> None:

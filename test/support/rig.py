@@ -17,10 +17,10 @@ from trt_frontend.ros.messages import image_to_msg, make_header
 
 
 class Command:
-    def __init__(self, arguments, log_path):
+    def __init__(self, arguments, log_path, module="trt_frontend"):
         self._log_path = log_path
         with log_path.open("w") as log:
-            command = [sys.executable, "-m", "trt_frontend", *map(str, arguments)]
+            command = [sys.executable, "-m", module, *map(str, arguments)]
             self.process = subprocess.Popen(command, stdout=log, stderr=subprocess.STDOUT)
 
     @property
@@ -41,6 +41,7 @@ class Command:
 class Rig:
     def __init__(self, node, folder):
         self.node, self.commands, self._folder = node, [], folder
+        self.module = "trt_frontend"
         self._statuses, self._clients = {}, {}
         node.create_subscription(DiagnosticArray, "/diagnostics", self._on_diagnostics, 10)
 
@@ -50,7 +51,8 @@ class Rig:
             words += ["-r", rule]
         for name, value in parameters.items():
             words += ["-p", f"{name}:={json.dumps(value, default=str)}"]
-        self.commands.append(Command(words, self._folder / f"{len(self.commands)}.log"))
+        log_path = self._folder / f"{len(self.commands)}.log"
+        self.commands.append(Command(words, log_path, self.module))
         return self.commands[-1]
 
     def start(self, *names, **options):

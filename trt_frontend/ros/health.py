@@ -1,5 +1,6 @@
 """What a node reports on /diagnostics."""
 
+import re
 import threading
 import time
 from collections import Counter, deque
@@ -8,12 +9,15 @@ from collections.abc import Callable, Mapping
 import numpy as np
 from diagnostic_msgs.msg import DiagnosticStatus, KeyValue
 
+from trt_frontend.ros.logs import as_text
+
 WINDOW_S = 5.0
 """Rate and latency cover this long, and a problem shows for this long after it last occurred."""
 COUNTERS = "frames_in", "frames_out", "dropped", "unpaired", "lost_in_transport", "bad_frames"
 """These always show. Others do once they have counted something."""
 
 _REMEMBERED_PROBLEMS = 100
+_FIGURE = re.compile(r"(?<= )\d[\d.x]*")
 
 
 class Health:
@@ -24,7 +28,7 @@ class Health:
         self._warn = warn
         self._lock = threading.Lock()
         self._finished: deque[tuple[float, float]] = deque(maxlen=10000)
-        self._problems: dict[str, float] = {}
+        self._problems: dict[str, tuple[str, float]] = {}
 
     def count(self, name: str, amount: int = 1) -> None:
         with self._lock:
@@ -37,10 +41,12 @@ class Health:
             self._finished.append((now, now - received_at))
 
     def problem(self, text: str) -> None:
-        """Show `text` in diagnostics, and log it the first time."""
+        """Show `text` in diagnostics, and log it the first time, whatever figures it quotes."""
+        text = as_text(text)
+        kind = _FIGURE.sub("", text)
         with self._lock:
-            is_new = self._problems.pop(text, None) is None
-            self._problems[text] = time.monotonic()
+            is_new = self._problems.pop(kind, None) is None
+            self._problems[kind] = text, time.monotonic()
             if len(self._problems) > _REMEMBERED_PROBLEMS:
                 del self._problems[next(iter(self._problems))]
         if is_new:
@@ -52,7 +58,7 @@ class Health:
             while self._finished and self._finished[0][0] < since:
                 self._finished.popleft()
             times, latencies = np.array(self._finished).reshape(-1, 2).T
-            problems = [text for text, at in self._problems.items() if at > since]
+            problems = [text for text, at in self._problems.values() if at > since]
             values = {
                 **facts,
                 **{counter: str(self.counts[counter]) for counter in (*COUNTERS, *self.counts)},

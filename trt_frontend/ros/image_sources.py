@@ -98,6 +98,18 @@ class ImageSource:
                     source._owner = source._listeners[0]
                     source.refresh()
 
+    @classmethod
+    def borrowed_by(cls, node: Node) -> list[tuple[Node, str]]:
+        """The topics that `node` reads through another node's subscription, with that node."""
+        with cls._lock:
+            return [
+                (source._owner.node, subscription.topic)
+                for source in cls._open.values()
+                if source._owner.node is not node
+                and any(listener.node is node for listener in source._listeners)
+                for subscription in source._subscriptions.values()
+            ]
+
     def leave(self, listener: Listener) -> None:
         with self._lock:
             self._listeners = tuple(each for each in self._listeners if each is not listener)

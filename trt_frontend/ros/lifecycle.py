@@ -1,5 +1,6 @@
 """The base of every node: parameters, transitions, the worker, diagnostics and error handling."""
 
+import contextlib
 import threading
 import traceback
 from collections.abc import Callable
@@ -14,11 +15,14 @@ from rclpy.clock import Clock, ClockType
 from rclpy.lifecycle import LifecycleNode, TransitionCallbackReturn
 
 from trt_frontend.backend.builder import stop_event
+from trt_frontend.backend.faults import is_fatal
 from trt_frontend.errors import FrontendError, ParameterError
 from trt_frontend.parameters import Parameters
 from trt_frontend.ros.declarations import declare
 from trt_frontend.ros.health import Health
-from trt_frontend.ros.logs import node_logger
+from trt_frontend.ros.image_sources import ImageSource
+from trt_frontend.ros.logs import as_text, node_logger
+from trt_frontend.ros.mismatches import mismatches_of, mismatches_on
 from trt_frontend.ros.worker import Worker
 
 P = TypeVar("P", bound=Parameters)
@@ -36,7 +40,10 @@ class FrontendNode(LifecycleNode):  # type: ignore[misc]
         self.backend = "none"
         self.facts: dict[str, object] = {}
         """More values for diagnostics."""
+        self.fatal_error: str | None = None
+        """Why the node has finalised itself: the GPU is lost until the process is restarted."""
         self._failure: str | None = None
+        self._mismatches: set[str] = set()
         self._settings = {k: v for each in parameter_sets for k, v in each.settings().items()}
         declare(self, self._settings)
         self.add_on_set_parameters_callback(self._check_parameters)
@@ -47,7 +54,7 @@ class FrontendNode(LifecycleNode):  # type: ignore[misc]
         self._diagnostics = self.create_publisher(DiagnosticArray, "/diagnostics", 10)
         # Simulated time stands still until a bag plays.
         steady = Clock(clock_type=ClockType.STEADY_TIME)
-        self.create_timer(_DIAGNOSTICS_S, self._publish_diagnostics, clock=steady)
+        self.create_timer(_DIAGNOSTICS_S, self._diagnose, clock=steady)
         self.create_timer(_POLL_S, self.poll, clock=steady)
         # From the executor, so that the subclass is whole by then.
         self._first_spin = self.create_timer(0.01, self._autostart, clock=steady)
@@ -97,7 +104,7 @@ class FrontendNode(LifecycleNode):  # type: ignore[misc]
     def on_deactivate(self, state: State) -> TransitionCallbackReturn:
         result = self._transition("deactivate", self._halt)
         super().on_deactivate(state)
-        return result
+        return TransitionCallbackReturn.ERROR if self.fatal_error else result
 
     def on_cleanup(self, state: State) -> TransitionCallbackReturn:
         return self._transition("clean up", self._release)
@@ -106,7 +113,8 @@ class FrontendNode(LifecycleNode):  # type: ignore[misc]
         return self._transition("shut down", self._release)
 
     def on_error(self, state: State) -> TransitionCallbackReturn:
-        return self._transition("recover", self._release)
+        result = self._transition("recover", self._release)
+        return TransitionCallbackReturn.FAILURE if self.fatal_error else result
 
     def close(self) -> None:
         """Stop the worker, abandoning any engine build, and free everything."""
@@ -135,7 +143,10 @@ class FrontendNode(LifecycleNode):  # type: ignore[misc]
             try:
                 action()
             except Exception as error:
-                self._failure = f"cannot {verb}: {_explain(error)}"
+                if not self.fatal_error and is_fatal(error):
+                    self._note_fatal(error)
+                    return TransitionCallbackReturn.ERROR
+                self._failure = as_text(f"cannot {verb}: {_explain(error)}")
                 if not self._closing.is_set():
                     self.get_logger().error(self._failure)
                 if undo:
@@ -149,9 +160,22 @@ class FrontendNode(LifecycleNode):  # type: ignore[misc]
             work()
         except Exception as error:  # a bad frame costs that frame only
             self.health.count("bad_frames")
-            self.health.problem(f"dropped a frame: {_explain(error)}")
+            if not is_fatal(error):
+                self.health.problem(f"dropped a frame: {_explain(error)}")
+                return
+            self._note_fatal(error)
+            # Only a transition can enter the error state. One from another thread may be under way.
+            with contextlib.suppress(RuntimeError):
+                self.trigger_deactivate()
         else:
             self.health.finish(received_at)
+
+    def _note_fatal(self, error: Exception) -> None:
+        self.fatal_error = as_text(
+            f"fatal CUDA error, so this process must be restarted: {_explain(error)}"
+        )
+        self.get_logger().fatal(self.fatal_error)
+        self._publish_diagnostics()
 
     def _prepare_worker(self) -> None:
         node_logger.set(self.get_logger())
@@ -184,7 +208,7 @@ class FrontendNode(LifecycleNode):  # type: ignore[misc]
             try:
                 change_state(request, response)
             except RuntimeError:  # an invalid transition, which would otherwise end the process
-                wanted = request.transition.label or request.transition.id
+                wanted = as_text(request.transition.label) or request.transition.id
                 self.get_logger().warning(f"refused transition {wanted}: the node is {self.state}")
             self.report_progress()
             try:
@@ -215,10 +239,21 @@ class FrontendNode(LifecycleNode):  # type: ignore[misc]
             return SetParametersResult(successful=False, reason=str(error))
         return SetParametersResult(successful=True)
 
+    def _diagnose(self) -> None:
+        found = set(mismatches_of(self))
+        for owner, topic in ImageSource.borrowed_by(self):
+            found.update(mismatches_on(owner, topic, is_input=True))
+        # Twice in a row, since our subscriptions take a moment to follow a new publisher.
+        for text in sorted(found & self._mismatches):
+            self.health.problem(text)
+        self._mismatches = found
+        self._publish_diagnostics()
+
     def _publish_diagnostics(self) -> None:
         facts = {"state": self.state, "backend": self.backend}
-        facts |= {name: str(value) for name, value in self.facts.copy().items()}
-        status = self.health.status(self.get_fully_qualified_name(), facts, self._failure)
+        facts |= {name: as_text(str(value)) for name, value in self.facts.copy().items()}
+        failure = self.fatal_error or self._failure
+        status = self.health.status(self.get_fully_qualified_name(), facts, failure)
         message = DiagnosticArray(status=[status])
         message.header.stamp = self.get_clock().now().to_msg()
         self._diagnostics.publish(message)

@@ -4,6 +4,7 @@ import contextlib
 import os
 import signal
 import threading
+import time
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
@@ -13,7 +14,7 @@ from rclpy.impl.implementation_singleton import rclpy_implementation
 from rclpy.node import Node
 from rclpy.signals import SignalHandlerOptions
 
-from trt_frontend.errors import RosError
+from trt_frontend.errors import CudaError, RosError
 from trt_frontend.ros.declarations import unknown_overrides
 from trt_frontend.ros.detector_node import DetectorNode
 from trt_frontend.ros.environment import transport_environment
@@ -27,6 +28,9 @@ NODES = {
     for node in (OrbNode, SuperPointNode, DetectorNode, TrackerNode, LoopClosureNode)
 }
 _SIGNALS = signal.SIGINT, signal.SIGTERM
+_FAULT_POLL_S = 0.1
+# After a fatal error: time for the last diagnostics to get out, and for a map to be saved.
+_LINGER_S, _EXIT_WITHIN_S = 0.5, 30.0
 
 
 @contextlib.contextmanager
@@ -71,7 +75,7 @@ def spinning(*nodes: Node) -> Iterator[None]:
 
 
 def run_nodes(names: Sequence[str], ros_args: Sequence[str]) -> None:
-    """Run until SIGINT or SIGTERM."""
+    """Run until SIGINT or SIGTERM. Raise CudaError once any of the nodes has lost the GPU."""
     stop = threading.Event()
     for number in _SIGNALS:
         signal.signal(number, lambda *_: stop.set())
@@ -85,7 +89,22 @@ def run_nodes(names: Sequence[str], ros_args: Sequence[str]) -> None:
             executor.add_node(nodes[-1])
         for warning in unknown_overrides(nodes) + _shared_outputs(nodes):
             nodes[0].get_logger().warning(warning)
+        threading.Thread(target=_stop_on_fatal_error, args=(nodes, stop), daemon=True).start()
         spin(executor, stop)
+    for node in nodes:
+        if node.fatal_error:
+            raise CudaError(node.fatal_error)
+
+
+def _stop_on_fatal_error(nodes: list[Node], stop: threading.Event) -> None:
+    while not any(node.fatal_error for node in nodes):
+        if stop.is_set():
+            return
+        time.sleep(_FAULT_POLL_S)
+    time.sleep(_LINGER_S)
+    stop.set()
+    time.sleep(_EXIT_WITHIN_S)
+    os._exit(1)  # a worker is stuck in the driver
 
 
 def _shared_outputs(nodes: list[Node]) -> list[str]:

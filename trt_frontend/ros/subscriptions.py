@@ -38,14 +38,22 @@ class MatchedSubscription:
         self._node, self._type, self._topic, self._callback = node, message_type, topic, callback
         self._depth, self._may_latch, self._on_lost = depth, latched, on_lost
         self._is_latched = False
+        self._type_name = f"{message_type.__module__.partition('.')[0]}/msg/{message_type.__name__}"
+        self._of_other_types = 0
         self._subscription: Any = None
         self.refresh()
 
+    @property
+    def topic(self) -> str:
+        return str(self._subscription.topic_name)
+
     def has_publisher(self) -> bool:
-        return bool(self._node.count_publishers(self._subscription.topic_name))
+        return bool(self._node.count_publishers(self.topic) > self._of_other_types)
 
     def refresh(self) -> None:
-        offers = [info.qos_profile for info in self._node.get_publishers_info_by_topic(self._topic)]
+        publishers = self._node.get_publishers_info_by_topic(self._topic)
+        offers = [each.qos_profile for each in publishers if each.topic_type == self._type_name]
+        self._of_other_types = len(publishers) - len(offers)
         current = wanted = self.is_reliable, self._is_latched
         if offers:
             wanted = (

@@ -1,0 +1,44 @@
+"""Publishers and subscribers that share a topic and will never exchange a message."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from rclpy.node import Node
+from rclpy.qos import QoSCompatibility, qos_check_compatible
+
+# Everybody is on these, so a misfit there says nothing about this node.
+_COMMON = "/rosout", "/parameter_events", "/diagnostics"
+
+
+def mismatches_of(node: Node) -> Iterator[str]:
+    name = node.get_name(), node.get_namespace()
+    for topic, _ in node.get_subscriber_names_and_types_by_node(*name):
+        yield from mismatches_on(node, topic, is_input=True)
+    for topic, _ in node.get_publisher_names_and_types_by_node(*name):
+        yield from mismatches_on(node, topic, is_input=False)
+
+
+def mismatches_on(node: Node, topic: str, *, is_input: bool) -> Iterator[str]:
+    """Both ends are read from the graph, where defaults have become the values in force."""
+    if topic in _COMMON:
+        return
+    publishers = node.get_publishers_info_by_topic(topic)
+    subscribers = node.get_subscriptions_info_by_topic(topic)
+    own = node.get_fully_qualified_name()
+    for publisher in publishers:
+        for subscriber in subscribers:
+            ours, theirs = (subscriber, publisher) if is_input else (publisher, subscriber)
+            if _node_name(ours) != own:
+                continue
+            other = f"{_node_name(theirs)} {'publishes' if is_input else 'subscribes to'} {topic}"
+            if ours.topic_type != theirs.topic_type:
+                yield f"wrong type: {other} as {theirs.topic_type}, not {ours.topic_type}"
+                continue
+            verdict, reasons = qos_check_compatible(publisher.qos_profile, subscriber.qos_profile)
+            if verdict == QoSCompatibility.ERROR:
+                why = ", ".join(filter(None, reasons.replace("ERROR: ", "").split(";")))
+                yield f"incompatible QoS: {other}, but nothing can pass ({why})"
+
+
+def _node_name(endpoint: Any) -> str:
+    return f"{endpoint.node_namespace.rstrip('/')}/{endpoint.node_name}"
