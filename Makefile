@@ -4,7 +4,7 @@ VENV_PYTHON = $(VENV)/bin/python
 PYTHON ?= $(shell test -x "$(VENV_PYTHON)" && echo "$(VENV_PYTHON)" || echo python3)
 
 # Through the environment, so that the shell takes spaces and quotes in them literally.
-export INPUT MODEL
+export INPUT MODEL DETECTOR
 INPUT_AND_MODEL = $${INPUT:+"$$INPUT"} $${MODEL:+--model "$$MODEL"}
 
 # Inherited from another environment, this stops the ROS wheels from finding their libraries.
@@ -25,7 +25,7 @@ install: python
 	$(SET_UP) --tools --retry
 
 demo: runtime
-	$(RUN) trt_frontend demo $(INPUT_AND_MODEL) $(ARGS)
+	$(RUN) trt_frontend demo $(INPUT_AND_MODEL) $${DETECTOR:+--detector-model "$$DETECTOR"} $(ARGS)
 
 bench: runtime
 	"$(VENV_PYTHON)" benchmarks/extractors.py $(INPUT_AND_MODEL) $(ARGS)

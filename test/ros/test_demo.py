@@ -1,3 +1,5 @@
+import re
+
 import cv2
 import pytest
 from support.local_hub import local_hub
@@ -14,16 +16,22 @@ def demo(tmp_path):
     return run
 
 
-def test_both_nodes_run_on_the_rendered_sequence_and_are_drawn(demo, dot_model, tmp_path):
-    status, log = demo("--model", dot_model)
+def test_every_node_runs_on_the_rendered_sequence_and_is_drawn(
+    demo, dot_model, patch_model, tmp_path
+):
+    status, log = demo("--model", dot_model, "--detector-model", patch_model)
     assert status == 0, log
     for name in "orb", "superpoint":
         assert f"{name}: 3 frames in, 3 out" in log
         assert f"{name}: latency" in log
         assert f"{name}: backend none" not in log
+        assert f"{name}: detections for 3 frames" in log
+        assert f"{name}: tracks for 3 frames" in log
+    assert float(re.search(r"orb: odometry: 3 poses.*error ([\d.]+) mm", log)[1]) < 5
+    assert "orb: 0 loop closures" in log
     picture = cv2.imread(str(tmp_path / "demo.png"))
-    assert picture.shape == (2 * 480, 2 * 752, 3)
-    assert (picture[:480, 752:, 1] != picture[:480, 752:, 0]).sum() > 10000
+    assert picture.shape == (2 * 480, 2 * 752 + 480, 3)
+    assert (picture[:480, :752, 1] != picture[:480, :752, 0]).sum() > 10000
 
 
 def test_without_weights_one_line_says_how_to_get_them(demo, tmp_path):

@@ -4,24 +4,19 @@ import argparse
 from collections.abc import Iterator
 from itertools import islice
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import cv2
 import numpy as np
 
 from trt_frontend.backend.devices import require_gpu
-from trt_frontend.cli import options
+from trt_frontend.cli import demo_report, options
 from trt_frontend.errors import DeviceError, ModelError, OutputError
-from trt_frontend.features.drawing import draw_features
 from trt_frontend.features.superpoint.parameters import SuperPointParameters
 from trt_frontend.features.superpoint.source import load_model
-from trt_frontend.imaging.portable import Pixels
 from trt_frontend.recordings import Recording
 from trt_frontend.ros.environment import require_ros, stay_on_this_machine
 from trt_frontend.storage import write_atomically
-
-if TYPE_CHECKING:
-    from trt_frontend.ros.demo import Outcome
 
 _CPU_SUPERPOINT_FRAMES = 10
 
@@ -32,6 +27,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--extractor", choices=("orb", "superpoint"), help="Run only this one. Default: both."
     )
     options.add_parameters(parser, SuperPointParameters, ("model", "device", "offline"))
+    parser.add_argument(
+        "--detector-model", metavar="FILE", help="Run this detector too, and mask with it."
+    )
     parser.add_argument(
         "-o", "--output", type=Path, default=Path("demo.png"), help="Default: demo.png."
     )
@@ -46,15 +44,28 @@ def run(arguments: argparse.Namespace) -> int:
     from trt_frontend.ros.demo import run_through
     from trt_frontend.ros.runner import ros_started
 
-    panels, complete = [], True
+    device = {"device": getattr(arguments, "device", "auto")}
+    others: dict[str, dict[str, Any]] = {
+        "tracker": device | {"base_frame": ""},
+        "loop_closure": device,
+    }
+    if arguments.detector_model:
+        offline = getattr(arguments, "offline", False)
+        others["detector"] = device | {"model": arguments.detector_model, "offline": offline}
+    else:
+        print("detector: skipped, no model (give one with DETECTOR=FILE or --detector-model)")
+    panels, complete, truth = [], True, demo_report.truth_of(recording)
     with ros_started():
         for name, parameters, limit in _runs(arguments, recording):
-            kind = "stereo" if recording.stereo else "mono"
+            kind = "stereo" if recording.stereo else "RGB-D" if recording.has_depth else "mono"
             print(f"{name}: playing {recording.name} ({kind})", flush=True)
-            outcome = run_through(name, parameters, islice(recording, limit), recording.stereo)
-            _report(name, outcome)
+            shots = islice(recording, limit)
+            outcome = run_through(name, parameters, shots, recording.stereo, others=others)
+            for line in demo_report.report(outcome, truth):
+                print(f"{name}: {line}", flush=True)
             complete &= len(outcome.keypoint_counts) == outcome.frames_in
-            panels += _panel(name, outcome)
+            if (panel := demo_report.panel(name, outcome, truth)) is not None:
+                panels.append(panel)
     if panels:
         width = max(panel.shape[1] for panel in panels)
         rows = [np.pad(panel, ((0, 0), (0, width - panel.shape[1]), (0, 0))) for panel in panels]
@@ -92,25 +103,3 @@ def _on_gpu(device: str) -> bool:
         return device != "cpu" and bool(require_gpu(tensorrt=True))
     except DeviceError:
         return False
-
-
-def _report(name: str, outcome: "Outcome") -> None:
-    print(f"{name}: {outcome.frames_in} frames in, {len(outcome.keypoint_counts)} out")
-    print(f"{name}: backend {outcome.backend}")
-    if outcome.latencies_ms:
-        median, tail = np.percentile(outcome.latencies_ms, [50, 99])
-        print(f"{name}: {np.mean(outcome.keypoint_counts):.0f} key points an image")
-        print(f"{name}: latency {median:.1f} ms (p99 {tail:.1f}), images sent to features received")
-
-
-def _panel(name: str, outcome: "Outcome") -> list[Pixels]:
-    """Draw the last frame's views side by side, if it came out."""
-    drawn = [draw_features(image, features) for image, features in outcome.last_views()]
-    if not drawn:
-        return []
-    panel = np.hstack([view for view in drawn if len(view) == len(drawn[0])])
-    for colour, thickness in ((0, 0, 0), 5), ((255, 255, 255), 2):
-        cv2.putText(
-            panel, name, (12, 32), cv2.FONT_HERSHEY_SIMPLEX, 1, colour, thickness, cv2.LINE_AA
-        )
-    return [panel]
