@@ -2,6 +2,9 @@
 
 python benchmarks/loops.py speed IMAGES... --places MAPPED REVISITS... [--sizes 1000 10000]
 python benchmarks/loops.py quality FOLDER [--global-model M]    (the folder holds data/ and models/)
+python benchmarks/loops.py poses
+
+Run each with PYTHONPATH=test.
 """
 
 import argparse
@@ -12,6 +15,7 @@ from pathlib import Path
 
 import cv2
 import numpy as np
+from support.places import pose_error, squared_sigmas
 
 from trt_frontend import OrbExtractor, SuperPointExtractor
 from trt_frontend.cli import extraction
@@ -19,6 +23,8 @@ from trt_frontend.places.closer import LoopCloser
 from trt_frontend.places.global_model import GlobalModel
 from trt_frontend.places.keyframe import FrameName, Keyframe
 from trt_frontend.recordings import open_recording
+from trt_frontend.recordings.rendered import RenderedSequence
+from trt_frontend.tracking.tracker import Tracker
 
 SIZE = 640, 480
 UNRELATED = {
@@ -164,6 +170,29 @@ def quality(arguments):
         print(f"  with no revisit: {alone} closures; unrelated: {across}, best share {share:.3f}")
 
 
+def poses(arguments):
+    """Compare the rendered loop's closures with its true poses."""
+    room, extractor, tracker = RenderedSequence(), extraction.given_extractor(arguments), Tracker()
+    stereo, mono = [], []
+    for number, shot in enumerate(room):
+        seen, name = extraction.observe(shot, extractor), FrameName("robot", "left", number, number)
+        tracks = tracker.track(shot.left.stamp_ns, *seen).tracks
+        stereo.append(Keyframe.of(seen[0].features, name, room.camera, tracks=tracks))
+        mono.append(Keyframe.of(seen[0].features, name, room.camera))
+    for whole, keypoints in itertools.product((stereo, mono), (1000, 200)):
+        rows = []
+        for each in (found := closures([frame.compact(keypoints) for frame in whole])):
+            error = pose_error(
+                each.pose, room.pose(each.query.number), room.pose(each.match.number)
+            )
+            position, turn = np.linalg.norm(error.reshape(2, 3), axis=1)
+            position = 100 * position if whole is stereo else np.degrees(position)
+            rows.append((position, np.degrees(turn), squared_sigmas(each.pose, error)))
+        print(f"{len(found)} {found[0].pose.kind} closures, {keypoints} key points")
+        print("  cm or degrees of direction, degrees, squared sigmas:", end=" ")
+        print("median", np.median(rows, axis=0).round(2), "worst", np.max(rows, axis=0).round(2))
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     commands = parser.add_subparsers(required=True)
@@ -179,6 +208,9 @@ def main():
     command.add_argument("folder", type=Path)
     command.add_argument("--global-model")
     command.set_defaults(run=quality)
+    command = commands.add_parser("poses")
+    extraction.add_extractor(command)
+    command.set_defaults(run=poses)
     arguments = parser.parse_args()
     arguments.run(arguments)
 

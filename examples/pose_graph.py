@@ -9,7 +9,7 @@ python examples/pose_graph.py poses.tum loops.csv -o path.png
 import argparse
 import csv
 from decimal import Decimal
-from itertools import pairwise
+from itertools import accumulate, pairwise
 from pathlib import Path
 
 import gtsam
@@ -68,7 +68,7 @@ def plot(paths, closures, output):
         summary = f"{title}: closures are {100 * np.mean(gaps):.1f} cm off (red)"
         axes.set(title=summary, xlabel="x (m)", ylabel="z (m)", aspect="equal")
         print(summary)
-    figure.savefig(output)
+    figure.savefig(output, bbox_inches="tight")
 
 
 def main():
@@ -78,6 +78,9 @@ def main():
     parser.add_argument("-o", "--output", default="path.png")
     parser.add_argument("--step-m", type=float, default=0.003, help="Odometry's error a frame.")
     parser.add_argument("--step-degrees", type=float, default=0.05)
+    parser.add_argument(
+        "--drift-degrees", type=float, default=0, help="Spoil each step by this turn, for show."
+    )
     arguments = parser.parse_args()
 
     stamped = read_poses(arguments.poses)
@@ -91,7 +94,10 @@ def main():
     ]
     if not closures:
         raise SystemExit(f"{arguments.loops} has no metric closure between these poses")
+    drift = gtsam.Pose3(gtsam.Rot3.Ry(np.radians(arguments.drift_degrees)), np.zeros(3))
     poses = list(stamped.values())
+    steps = [before.between(after).compose(drift) for before, after in pairwise(poses)]
+    poses = list(accumulate(steps, gtsam.Pose3.compose, initial=poses[0]))
     sigmas = np.repeat([np.radians(arguments.step_degrees), arguments.step_m], 3)
     plot({"Before": poses, "After": optimise(poses, closures, sigmas)}, closures, arguments.output)
 

@@ -208,7 +208,6 @@ def test_two_robots_close_the_rendered_loop_between_them_by_compact_keyframes(
     for query, match, pose in map(closure_from_msg, closures["a"] + closures["b"]):
         error = pose_error(pose, *(room.pose(stamps[each.stamp_ns]) for each in (query, match)))
         assert (query.robot, match.robot, pose.kind) == ("b", "a", "metric")
-        print(query.stamp_ns, np.linalg.norm(error[:3]), np.degrees(np.linalg.norm(error[3:])))
         assert np.linalg.norm(error[:3]) < 0.05
         assert np.degrees(np.linalg.norm(error[3:])) < 1
     assert max(len(serialize_message(each)) for each in radio) < 20_000

@@ -58,7 +58,9 @@ def run(arguments: argparse.Namespace) -> int:
     recording = options.given_recording(arguments)
     other = arguments.against and open_recording(arguments.against, arguments.against_topic)
     given = options.given_parameters(arguments, LoopParameters)
-    closer = LoopCloser(**({"keyframe_motion": 0} if arguments.best_match else {}) | given)
+    if arguments.best_match:
+        given.setdefault("keyframe_motion", 0)
+    closer = LoopCloser(**given)
     if arguments.load_map:
         closer.load(arguments.load_map)
     rows = frames = 0

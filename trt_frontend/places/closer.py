@@ -21,6 +21,7 @@ from trt_frontend.places.selection import AT_REST, fixed_pixels, motion_since, w
 # Where between two visits the camera is asked whether it still saw the place. Not simple
 # fractions, since after two or three laps those are the place itself.
 _ON_THE_WAY = 0.38, 0.62
+_MOST_CAMERAS = 256
 
 
 @dataclass(frozen=True, eq=False)
@@ -107,12 +108,15 @@ class LoopCloser:
         self._cameras.clear()
 
     def _camera(self, name: FrameName) -> _Camera:
-        camera = self._cameras.get((name.robot, name.camera))
+        camera = self._cameras.pop((name.robot, name.camera), None)
+        if len(self._cameras) == _MOST_CAMERAS:  # the longest silent will start a new trail
+            del self._cameras[next(iter(self._cameras))]
         if camera is None or name.stamp_ns < camera.stamp_ns:
             trail = self.map.start_trail(name)
             matcher = self._matcher
             consistency = Consistency(self.parameters, lambda hit: _is_return(matcher, hit, trail))
-            camera = self._cameras[name.robot, name.camera] = _Camera(trail, consistency, 0)
+            camera = _Camera(trail, consistency, 0)
+        self._cameras[name.robot, name.camera] = camera
         camera.stamp_ns = name.stamp_ns
         return camera
 

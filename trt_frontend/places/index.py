@@ -30,7 +30,6 @@ _ENTRIES_READ = 1_000_000
 _NEIGHBOURS = 24
 # A few clear neighbours outweigh many middling ones.
 _SHARPNESS = 4
-_MOST_THREADS = 2
 
 
 class LocalIndex:
@@ -75,7 +74,7 @@ class LocalIndex:
 
     def _file(self, key: int, cells: NDArray[Any] | None) -> None:
         codes = self._codes(self._descriptors[key])
-        with _few_threads() as faiss:
+        with _one_thread() as faiss:
             if cells is None or len(cells) != len(codes) or cells.max() >= CELLS:
                 cells = self._pivots.search(codes, 1)[1].ravel().astype(np.uint16)
             arrays = codes, np.full(len(codes), key, np.int64), cells.astype(np.int64)
@@ -84,7 +83,7 @@ class LocalIndex:
         self.cells[key] = cells
 
     def remove(self, keys: Sequence[int]) -> None:
-        with _few_threads():
+        with _one_thread():
             self._lists.remove_ids(np.array(keys, np.int64))
         for key in keys:
             del self._descriptors[key]
@@ -93,7 +92,7 @@ class LocalIndex:
     def search(self, descriptors: NDArray[Any]) -> NDArray[np.int64]:
         """Return keys, most votes first."""
         codes = self._codes(descriptors)
-        with _few_threads():
+        with _one_thread():
             distances, cells = self._pivots.search(codes, _MOST_CELLS_READ)
             cells = self._worth_reading(cells)
             distances, keys = self._lists.search_preassigned(codes, _NEIGHBOURS, cells, distances)
@@ -138,7 +137,7 @@ class GlobalIndex:
         )
 
     def add(self, key: int, vector: NDArray[np.float16]) -> None:
-        with _few_threads():
+        with _one_thread():
             self._index.add_with_ids(vector[None].astype(np.float32), np.array([key], np.int64))
 
     def remove(self, keys: Sequence[int]) -> None:
@@ -146,7 +145,7 @@ class GlobalIndex:
 
     def search(self, vector: NDArray[np.float16], count: int) -> NDArray[np.int64]:
         """Return keys, most alike first."""
-        with _few_threads():
+        with _one_thread():
             keys = self._index.search(vector[None].astype(np.float32), count)[1][0]
         return np.asarray(keys[keys >= 0])
 
@@ -166,11 +165,11 @@ def _random_bytes(purpose: str, rows: int, columns: int) -> NDArray[np.uint8]:
 
 
 @contextlib.contextmanager
-def _few_threads() -> Iterator[Any]:
-    """The work is too short to share out widely, and OpenMP's idle threads spin."""
+def _one_thread() -> Iterator[Any]:
+    """OpenMP's waiting threads spin: on a busy machine, two take longer than one."""
     faiss = _faiss()
     before = faiss.omp_get_max_threads()
-    faiss.omp_set_num_threads(min(before, _MOST_THREADS))
+    faiss.omp_set_num_threads(1)
     try:
         yield faiss
     finally:

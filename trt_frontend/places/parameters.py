@@ -6,7 +6,7 @@ from trt_frontend.backend.engine_parameters import EngineParameters
 from trt_frontend.backend.processor import DeviceParameters
 from trt_frontend.parameters import setting
 
-MAX_KEYPOINTS = 50000
+MAX_KEYPOINTS = 5000
 
 
 @dataclass(frozen=True, kw_only=True)
