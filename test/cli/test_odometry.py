@@ -1,7 +1,7 @@
 import cv2
 import numpy as np
 import pytest
-from support.trajectories import SMALL_ROOM
+from support.trajectories import SMALL_ROOM, write_kitti
 
 from trt_frontend.cli.main import main
 
@@ -10,15 +10,7 @@ FRAMES = 6
 
 @pytest.fixture
 def kitti(tmp_path):
-    for index in range(FRAMES):
-        shot = SMALL_ROOM.shot(index)
-        for number, view in enumerate((shot.left, shot.right)):
-            (tmp_path / f"00/image_{number}").mkdir(parents=True, exist_ok=True)
-            cv2.imwrite(str(tmp_path / f"00/image_{number}/{index:06}.png"), view.image)
-    cameras = enumerate((SMALL_ROOM.camera, SMALL_ROOM.right_camera))
-    lines = [f"P{n}: {' '.join(map(str, each.projection.flat))}\n" for n, each in cameras]
-    (tmp_path / "00/calib.txt").write_text("".join(lines))
-    return tmp_path / "00"
+    return write_kitti(tmp_path / "00", FRAMES)
 
 
 def odometry(folder, *options):

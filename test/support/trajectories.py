@@ -24,6 +24,19 @@ def small_room(index):
     )
 
 
+def write_kitti(folder, frames):
+    """Store the small room's first frames as a KITTI sequence."""
+    for number, side in enumerate(("left", "right")):
+        (folder / f"image_{number}").mkdir(parents=True)
+        for index in range(frames):
+            image = getattr(SMALL_ROOM.shot(index), side).image
+            cv2.imwrite(str(folder / f"image_{number}/{index:06}.png"), image)
+    cameras = enumerate((SMALL_ROOM.camera, SMALL_ROOM.right_camera))
+    lines = [f"P{n}: {' '.join(map(str, each.projection.flat))}\n" for n, each in cameras]
+    (folder / "calib.txt").write_text("".join(lines))
+    return folder
+
+
 def without_images(observations):
     return [replace(each, image=None) for each in observations]
 

@@ -6,7 +6,17 @@ import signal
 import sys
 from collections.abc import Sequence
 
-from trt_frontend.cli import build_engine, demo, detect, fit_pca, loops, node, odometry, play
+from trt_frontend.cli import (
+    build_engine,
+    demo,
+    detect,
+    doctor,
+    fit_pca,
+    loops,
+    node,
+    odometry,
+    play,
+)
 from trt_frontend.errors import FrontendError
 
 COMMANDS = {
@@ -18,21 +28,24 @@ COMMANDS = {
     "loops": loops,
     "build-engine": build_engine,
     "fit-pca": fit_pca,
+    "doctor": doctor,
 }
 INTERRUPTED = 130
 
 
-def main(argv: Sequence[str] | None = None) -> int:
-    words = list(sys.argv[1:] if argv is None else argv)
+def parse(words: Sequence[str]) -> argparse.Namespace:
     ros_start = words.index("--ros-args") if "--ros-args" in words else len(words)
     parser = argparse.ArgumentParser(prog="trt-frontend", description=__doc__)
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
     for name, module in COMMANDS.items():
         command = commands.add_parser(name, help=module.__doc__, description=module.__doc__)
-        command.set_defaults(run=module.run, ros_args=words[ros_start:])
+        command.set_defaults(run=module.run, ros_args=list(words[ros_start:]))
         module.add_arguments(command)
-    arguments = parser.parse_args(words[:ros_start])
+    return parser.parse_args(words[:ros_start])
 
+
+def main(argv: Sequence[str] | None = None) -> int:
+    arguments = parse(sys.argv[1:] if argv is None else argv)
     logging.basicConfig(format="%(message)s")
     logging.getLogger("trt_frontend").setLevel(logging.INFO)
     # So that `kill`, too, unwinds: child processes and shared memory must not be left behind.

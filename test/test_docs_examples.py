@@ -1,0 +1,87 @@
+"""The manual's commands and Python, run on real models and short stand-ins for recordings."""
+
+import re
+import shlex
+import shutil
+from pathlib import Path
+
+import cv2
+import pytest
+from support.trajectories import SMALL_ROOM, write_kitti
+
+from trt_frontend import Detector, OrbExtractor
+from trt_frontend.cli.main import main, parse
+
+ROOT = Path(__file__).parents[1]
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+RECORDINGS = "my_bag", "MH_01_easy", "kitti/sequences/03", "yesterday", "today"
+OFFLINE_COMMANDS = "extract", "detect", "odometry", "loops", "fit-pca"
+NEEDS_MORE = re.compile(r"\b(torch|launch|cupy|msg)\b|--view|dinov2")
+
+
+def blocks(language):
+    for page in PAGES:
+        for number, text in enumerate(
+            re.findall(rf"(?ms)^```{language}\n(.*?)^```", page.read_text())
+        ):
+            yield pytest.param(text, id=f"{page.stem}-{number}")
+
+
+def commands(text, start):
+    lines = (line for line in text.replace("\\\n", " ").splitlines() if line.startswith(start))
+    return [shlex.split(line.removesuffix("&"), comments=True) for line in lines]
+
+
+@pytest.fixture(scope="module")
+def stand_ins(tmp_path_factory, models):
+    folder = tmp_path_factory.mktemp("examples")
+    for name in RECORDINGS:
+        write_kitti(folder / name, frames=2)
+    for name in "superpoint.onnx", "yolov8n.onnx":
+        shutil.copyfile(models / name, folder / name)
+    cv2.imwrite(str(folder / "frame.png"), SMALL_ROOM.shot(0).left.image)
+    return folder
+
+
+@pytest.fixture
+def workplace(stand_ins, tmp_path, monkeypatch):
+    monkeypatch.chdir(shutil.copytree(stand_ins, tmp_path / "work"))
+
+
+@pytest.mark.parametrize(
+    "text", [each for each in blocks("python") if not NEEDS_MORE.search(each.values[0])]
+)
+def test_python_runs(text, workplace):
+    image = cv2.imread("frame.png")
+    given = dict.fromkeys(("image", "left_image", "right_image"), image)
+    given |= {"orb": OrbExtractor(), "detector": Detector("yolov8n.onnx")}
+    before = set(given)
+    exec(text, given)
+    assert set(given) - before - {"__builtins__"}
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        each
+        for each in blocks("sh")
+        if re.search(r"(?m)^(trt-frontend|ros2 launch) ", each.values[0])
+    ],
+)
+def test_commands_run_or_at_least_name_what_exists(text, workplace):
+    reference = (ROOT / "docs/parameters.md").read_text()
+    for _, *words in commands(text, "trt-frontend "):
+        arguments = parse(words)
+        for name in re.findall(r"-p (?:\w+:)?(\w+):=", " ".join(words)):
+            assert f"| `{name}` |" in reference
+        if words[0] in OFFLINE_COMMANDS and not NEEDS_MORE.search(" ".join(words)):
+            assert main(words) == 0
+            assert Path(arguments.output).exists()
+    for _, _, package, file, *given in commands(text, "ros2 launch "):
+        if package == "trt_frontend":
+            sources = ROOT / "launch" / file, *ROOT.glob("trt_frontend/ros/launch*.py")
+            declared = "".join(path.read_text() for path in sources)
+            for word in given:
+                assert re.search(rf'(argument|flag)\(\s*"{word.partition(":=")[0]}"', declared), (
+                    word
+                )
