@@ -8,7 +8,9 @@ import pytest
 from diagnostic_msgs.msg import DiagnosticStatus
 from rclpy.parameter import Parameter
 from rclpy.qos import DurabilityPolicy, QoSProfile, qos_profile_sensor_data
+from rosbags.rosbag2 import CompressionFormat, CompressionMode
 from sensor_msgs.msg import CameraInfo, CompressedImage, Image
+from support import bags
 from support.dot_model import QUICK
 from support.processes import wait_until
 from support.quality import assert_identical, noise
@@ -153,6 +155,30 @@ def test_a_burst_of_large_frames_from_a_player_that_does_not_wait_all_comes_out(
         time.sleep(0.01)
     wait_until(lambda: len(received) == 100)
     assert stamps_of(received) == list(range(100))
+
+
+def test_100_frames_of_3_mb_from_a_bag_all_come_out(rig, tmp_path):
+    rig.start("orb", lossless=True, levels=1, queue_size=2)
+    pixels, received = np.zeros((1000, 1000, 3), np.uint8), rig.listen()
+    pixels[:150, :200] = IMAGE[..., None]
+    fields = 1000, 1000, "bgr8", 0, 3000, pixels.ravel()
+    entries = [("/camera", bags.message("Image", second, *fields)) for second in range(100)]
+    squeezed = CompressionMode.MESSAGE, CompressionFormat.ZSTD
+    bag = bags.record(tmp_path / "bag", *entries, compression=squeezed)
+    assert rig.run("play", bag, "--rate", 0).finish() == 0
+    wait_until(lambda: len(received) == 100)
+    assert stamps_of(received) == list(range(100))
+
+
+def test_ctrl_c_in_the_middle_of_a_frame_is_a_clean_exit(rig, room):
+    node = rig.start("orb", device="cpu", lossless=True)
+    received, camera = rig.listen(), rig.advertise()
+    for stamp_s in range(40):
+        send(camera, room, stamp_s)
+    wait_until(lambda: received)
+    assert node.interrupt() == 0
+    assert len(received) < 40
+    assert "[ERROR]" not in node.log
 
 
 def test_nodes_in_one_process_share_a_subscription_that_outlives_its_first_user(rig, dot_model):

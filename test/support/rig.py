@@ -87,10 +87,10 @@ class Rig:
         wait_until(lambda: fits() and publisher.get_subscription_count())
         time.sleep(0.3)  # for the node to discover our subscriptions too
 
-    def status(self, name="orb", until=lambda status: True):
+    def status(self, name="orb", until=lambda status: True, timeout_s=60):
         """Wait for a new diagnostic status that satisfies `until`."""
         self._statuses.pop(name, None)
-        wait_until(lambda: name in self._statuses and until(self._statuses[name]))
+        wait_until(lambda: name in self._statuses and until(self._statuses[name]), timeout_s)
         return self._statuses[name]
 
     def call(self, kind, service, request):

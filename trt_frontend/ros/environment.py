@@ -1,5 +1,6 @@
 """What must be settled before ROS starts: whether it is there, and how Fast DDS moves images."""
 
+import ctypes
 import importlib
 import os
 import shutil
@@ -8,9 +9,11 @@ from pathlib import Path
 from trt_frontend.errors import RosError
 
 _PROFILE_VARIABLES = "FASTRTPS_DEFAULT_PROFILES_FILE", "FASTDDS_DEFAULT_PROFILES_FILE"
-_OWN_SETUP = (*_PROFILE_VARIABLES, "FASTDDS_BUILTIN_TRANSPORTS")
+OWN_SETUP = (*_PROFILE_VARIABLES, "FASTDDS_BUILTIN_TRANSPORTS")
 # Each process takes 64 MiB, and touching shared memory that is not there kills it.
-_SHARED_MEMORY_NEEDED = 256 << 20
+SHARED_MEMORY_NEEDED = 256 << 20
+# glibc's M_TRIM_THRESHOLD, and M_MMAP_THRESHOLD at its highest.
+_MALLOC_OPTIONS = {-1: 256 << 20, -3: 32 << 20}
 
 
 def require_ros() -> None:
@@ -30,11 +33,11 @@ def transport_environment() -> dict[str, str]:
     Its default shared-memory segment is smaller than one image or one SuperPoint cloud.
     """
     if (
-        any(os.environ.get(name) for name in _OWN_SETUP)
+        any(os.environ.get(name) for name in OWN_SETUP)
         or Path("DEFAULT_FASTRTPS_PROFILES.xml").exists()
     ):
         return {}
-    if not Path("/dev/shm").is_dir() or shutil.disk_usage("/dev/shm").free < _SHARED_MEMORY_NEEDED:
+    if not Path("/dev/shm").is_dir() or shutil.disk_usage("/dev/shm").free < SHARED_MEMORY_NEEDED:
         return {}
     is_local = (
         os.environ.get("ROS_LOCALHOST_ONLY") == "1"
@@ -42,6 +45,20 @@ def transport_environment() -> dict[str, str]:
     )
     profile = Path(__file__).with_name("fastdds_localhost.xml" if is_local else "fastdds.xml")
     return dict.fromkeys(_PROFILE_VARIABLES, str(profile))
+
+
+def reuse_large_buffers() -> None:
+    """Have malloc keep image-sized blocks, unless the user has tuned it.
+
+    A message is copied several times on its way in, and mapping fresh pages for each copy costs
+    more than the copying.
+    """
+    tuned = "MALLOC_MMAP_THRESHOLD_", "MALLOC_TRIM_THRESHOLD_"
+    if any(map(os.environ.get, tuned)) or "glibc.malloc" in os.environ.get("GLIBC_TUNABLES", ""):
+        return
+    if mallopt := getattr(ctypes.CDLL(None), "mallopt", None):
+        for option, value in _MALLOC_OPTIONS.items():
+            mallopt(option, value)
 
 
 def stay_on_this_machine() -> None:

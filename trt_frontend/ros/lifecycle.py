@@ -205,10 +205,11 @@ class FrontendNode(LifecycleNode):  # type: ignore[misc]
 
         def answer(request: ChangeState.Request, address: Any) -> None:
             response = ChangeState.Response()
+            request.transition.label = as_text(request.transition.label)  # rcl logs an unknown one
             try:
                 change_state(request, response)
             except RuntimeError:  # an invalid transition, which would otherwise end the process
-                wanted = as_text(request.transition.label) or request.transition.id
+                wanted = request.transition.label or request.transition.id
                 self.get_logger().warning(f"refused transition {wanted}: the node is {self.state}")
             self.report_progress()
             try:

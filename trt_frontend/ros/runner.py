@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import re
 import signal
 import threading
 import time
@@ -17,10 +18,11 @@ from rclpy.signals import SignalHandlerOptions
 from trt_frontend.errors import CudaError, RosError
 from trt_frontend.ros.declarations import unknown_overrides
 from trt_frontend.ros.detector_node import DetectorNode
-from trt_frontend.ros.environment import transport_environment
+from trt_frontend.ros.environment import reuse_large_buffers, transport_environment
 from trt_frontend.ros.extractor_nodes import ExtractorNode, OrbNode, SuperPointNode
-from trt_frontend.ros.logs import forward_to_ros
+from trt_frontend.ros.logs import as_text, forward_to_ros
 from trt_frontend.ros.loop_node import LoopClosureNode
+from trt_frontend.ros.parameter_files import tidy_copies, unused_files
 from trt_frontend.ros.tracker_node import TrackerNode
 
 NODES = {
@@ -36,11 +38,17 @@ _LINGER_S, _EXIT_WITHIN_S = 0.5, 30.0
 @contextlib.contextmanager
 def ros_started(ros_args: Sequence[str] = ()) -> Iterator[None]:
     os.environ.update(transport_environment())
-    try:
-        # rclpy's own handlers would end ROS under the feet of a worker that is publishing.
-        rclpy.init(args=["trt-frontend", *ros_args], signal_handler_options=SignalHandlerOptions.NO)
-    except RuntimeError as error:
-        raise RosError(f"ROS refuses to start: {error}") from error
+    reuse_large_buffers()
+    with tidy_copies(ros_args) as copies:
+        words = ["trt-frontend", *(copies.get(word, word) for word in ros_args)]
+        try:
+            # rclpy's own handlers would end ROS under the feet of a worker that is publishing.
+            rclpy.init(args=words, signal_handler_options=SignalHandlerOptions.NO)
+        except RuntimeError as error:
+            cause = re.sub(r", at \S+\.c:\d+", "", str(error))  # places in rcl's source
+            for name, copy in copies.items():
+                cause = cause.replace(copy, name)
+            raise RosError(f"ROS refuses to start: {cause}") from error
     try:
         yield
     finally:
@@ -87,8 +95,9 @@ def run_nodes(names: Sequence[str], ros_args: Sequence[str]) -> None:
             nodes.append(NODES[name]())
             stack.callback(nodes[-1].destroy_node)
             executor.add_node(nodes[-1])
-        for warning in unknown_overrides(nodes) + _shared_outputs(nodes):
-            nodes[0].get_logger().warning(warning)
+        oversights = *unknown_overrides(nodes), *unused_files(ros_args, nodes)
+        for warning in *oversights, *_shared_outputs(nodes):
+            nodes[0].get_logger().warning(as_text(warning))
         threading.Thread(target=_stop_on_fatal_error, args=(nodes, stop), daemon=True).start()
         spin(executor, stop)
     for node in nodes:
