@@ -26,7 +26,7 @@ from trt_frontend.tracking.tracker import Tracker
 ROOM = RenderedSequence()
 PLACES = {"cpu": "CPU", "cuda": "GPU"}
 MAX_ERROR_M = 0.1
-"""Over the whole sequence, which is 9.7 m long."""
+"""Over the whole sequence, which is 10 m long."""
 _MAX_STEP_ERROR_M = 0.01
 _FEWEST_KEYPOINTS = 500
 _SHARED_KEYPOINTS, _COSINE = 0.85, 0.98

@@ -10,6 +10,7 @@ from trt_frontend.doctor.backends import MAX_ERROR_M, ROOM, judge_poses
 from trt_frontend.doctor.findings import Finding, judged
 from trt_frontend.recordings.recording import even_stamp_ns
 from trt_frontend.ros.environment import stay_on_this_machine
+from trt_frontend.tracking.poses import invert
 
 _FRAME_AT = {even_stamp_ns(index): index for index in range(len(ROOM))}
 
@@ -24,7 +25,10 @@ def check_nodes(subject: str, nodes: dict[str, dict[str, Any]], count: int) -> I
     arrived = ", ".join(f"{number} {topic}" for topic, number in trial.counts.items())
     text = f"{' + '.join(nodes)}: {count} stereo frames gave {arrived}"
     yield judged(set(trial.counts.values()) == {count}, subject, text)
-    yield judge_poses(subject, {_FRAME_AT[at]: pose for at, pose in trial.poses.items()}, count)
+    # `odom` has z up, and the truth starts from the first camera.
+    start = invert(next(iter(trial.poses.values()), np.eye(4)))
+    poses = {_FRAME_AT[at]: start @ pose for at, pose in trial.poses.items()}
+    yield judge_poses(subject, poses, count)
     if closes:
         errors = []
         for query_ns, match_ns, pose in trial.closures:

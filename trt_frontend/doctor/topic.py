@@ -13,7 +13,7 @@ from trt_frontend.errors import RosError
 from trt_frontend.ros import environment
 
 if TYPE_CHECKING:
-    from trt_frontend.ros.introspection import Graph, Reception
+    from trt_frontend.ros.introspection import Graph, Reception, Watcher
 
 _RAW, _COMPRESSED = "sensor_msgs/msg/Image", "sensor_msgs/msg/CompressedImage"
 _NEAREST = 5
@@ -31,22 +31,26 @@ def check_topic(setup: Setup, name: str, seconds: float) -> Iterator[Finding]:
     from trt_frontend.ros.introspection import watching
 
     with watching() as watcher:
-        name = watcher.resolve(name)
-        graph = watcher.discover(name, f"{name}/compressed")
-        if name not in graph and _COMPRESSED in graph.get(f"{name}/compressed", ()):
-            text = (
-                f"nobody publishes {name}, only {name}/compressed. The nodes take that by "
-                "themselves, unless `image_transport` is raw"
-            )
-            yield Finding("note", "publisher", text)
-            name += "/compressed"
-        if name not in graph:
-            yield from _explain_absence(name, graph, watcher.sees_others())
-        elif not graph[name] & {_RAW, _COMPRESSED}:
-            text = f"{name} carries {' and '.join(sorted(graph[name]))}, not images"
-            yield Finding("FAIL", "type", text + _images_near(name, graph), _remap(name, graph))
-        else:
-            yield from _judge(name, watcher.listen(name, _RAW not in graph[name], seconds), seconds)
+        yield from examine(watcher, name, seconds)
+
+
+def examine(watcher: "Watcher", name: str, seconds: float) -> Iterator[Finding]:
+    name = watcher.resolve(name)
+    graph = watcher.discover(name, f"{name}/compressed")
+    if name not in graph and _COMPRESSED in graph.get(f"{name}/compressed", ()):
+        text = (
+            f"nobody publishes {name}, only {name}/compressed. The nodes take that by "
+            "themselves, unless `image_transport` is raw"
+        )
+        yield Finding("note", "publisher", text)
+        name += "/compressed"
+    if name not in graph:
+        yield from _explain_absence(name, graph, watcher.sees_others())
+    elif not graph[name] & {_RAW, _COMPRESSED}:
+        text = f"{name} carries {' and '.join(sorted(graph[name]))}, not images"
+        yield Finding("FAIL", "type", text + _images_near(name, graph), _remap(name, graph))
+    else:
+        yield from _judge(name, watcher.listen(name, _RAW not in graph[name], seconds), seconds)
 
 
 def _explain_absence(name: str, graph: "Graph", sees_others: bool) -> Iterator[Finding]:
