@@ -36,7 +36,7 @@ def commands(text, start):
 def stand_ins(tmp_path_factory, models):
     folder = tmp_path_factory.mktemp("examples")
     for name in RECORDINGS:
-        write_kitti(folder / name, frames=2)
+        write_kitti(folder / name, frames=4)
     for name in "superpoint.onnx", "yolov8n.onnx":
         shutil.copyfile(models / name, folder / name)
     cv2.imwrite(str(folder / "frame.png"), SMALL_ROOM.shot(0).left.image)

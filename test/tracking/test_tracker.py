@@ -3,6 +3,7 @@ from dataclasses import replace
 import cv2
 import numpy as np
 import pytest
+from support.quality import noise
 from support.trajectories import SMALL_ROOM, black, position_errors, small_room, without_images
 
 from trt_frontend import Camera, Observation, OrbExtractor, Tracker
@@ -130,6 +131,29 @@ def test_a_moving_object_is_neither_tracked_nor_followed(tracker):
 def test_a_camera_at_rest_stays_put(tracker):
     results = run(tracker, [small_room(0)] * 20)
     assert np.allclose(results[-1].odometry.pose, np.eye(4), atol=1e-4)
+
+
+def test_a_pair_with_no_disparity_gives_no_pose(tracker):
+    frames = [
+        (left, replace(left, camera=right.camera)) for left, right in map(small_room, range(3))
+    ]
+    results = run(tracker, frames)
+    assert {each.state for each in results} == {"lost"}
+    assert results[-1].tracks.ages.max() == 3
+
+
+@pytest.mark.parametrize("size", [(1, 1), (45, 39), (376, 240)])
+def test_noise_of_any_size_gives_no_pose(tracker, size):
+    def view(seed, shift):
+        image, matrix = noise(*size, seed=seed), np.diag([300.0, 300, 1])
+        camera = Camera(*size, matrix, projection=np.column_stack([matrix, (shift, 0, 0)]))
+        features = OrbExtractor(device="cpu").extract(image)
+        return Observation(
+            replace(features, keypoints=features.keypoints.astype(float)), camera, image
+        )
+
+    results = run(tracker, [(view(n, 0), view(n + 9, -30)) for n in range(4)])
+    assert {each.state for each in results} == {"lost"}
 
 
 def test_after_a_short_blackout_the_true_pose_is_found_again(tracker):

@@ -10,6 +10,7 @@ from nav_msgs.msg import Odometry, Path
 from std_msgs.msg import Header
 
 from trt_frontend.errors import RosError
+from trt_frontend.ros.logs import as_text
 from trt_frontend.ros.messages import stamp_ns_of
 from trt_frontend.ros.parameters import TrackerNodeParameters
 from trt_frontend.ros.pose_messages import odometry_to_msg, symmetric
@@ -126,6 +127,6 @@ class OdometryOutput:
             if self._broadcaster:
                 self._node.health.problem(text)
             elif not self._anchor:
-                self._node.get_logger().info(text)
+                self._node.get_logger().info(as_text(text))
             return None
         return self._mount[1]

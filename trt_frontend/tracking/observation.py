@@ -1,6 +1,6 @@
 """What one camera gives the tracker at one time."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -28,6 +28,9 @@ class Observation:
     def __post_init__(self) -> None:
         if self.image is not None and not isinstance(self.image, Frame):
             object.__setattr__(self, "image", Frame(self.image))
+        if self.features.keypoints.dtype != np.float32:
+            keypoints = self.features.keypoints.astype(np.float32)
+            object.__setattr__(self, "features", replace(self.features, keypoints=keypoints))
         camera, image, points = self.camera, self.image, self.features.keypoints
         if camera and image and (camera.width, camera.height) != (image.width, image.height):
             raise CalibrationError(
@@ -53,7 +56,7 @@ def coarseness(features: Features) -> NDArray[np.float32]:
     """How many image pixels make one of the pyramid level that each key point was found on."""
     if features.sizes is None:
         return np.ones(len(features), np.float32)
-    return np.asarray(np.maximum(features.sizes * np.float32(1 / _ORB_PATCH_PX), 1))
+    return np.asarray(np.fmax(features.sizes * np.float32(1 / _ORB_PATCH_PX), 1))
 
 
 def max_descriptor_distance(features: Features) -> float:
