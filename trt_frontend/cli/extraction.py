@@ -1,27 +1,26 @@
 """What the commands that extract share: their options, and a shot's way through the tracker."""
 
 import argparse
-import logging
-from collections.abc import Iterable, Iterator
+from collections.abc import Sequence
 from typing import Any
 
 from trt_frontend.backend.frames import Frame
 from trt_frontend.cli import options
-from trt_frontend.errors import ImageError, ParameterError, RecordingError
+from trt_frontend.errors import ParameterError
 from trt_frontend.features.extractor import Extractor
 from trt_frontend.features.orb.extractor import OrbExtractor
 from trt_frontend.features.orb.parameters import OrbParameters
 from trt_frontend.features.superpoint.extractor import SuperPointExtractor
 from trt_frontend.features.superpoint.parameters import SuperPointParameters
 from trt_frontend.recordings import Shot
+from trt_frontend.results import Features
 from trt_frontend.tracking.observation import Observation
 from trt_frontend.tracking.pipeline import TrackedFrame
 from trt_frontend.tracking.tracker import Tracker
+from trt_frontend.viewing import Viewer
 
 _SHARED = "device", "max_keypoints", "clahe"
 _SUPERPOINT = "model", "offline", "precision", "descriptor_type", "pca"
-
-_log = logging.getLogger(__name__)
 
 
 def add_extractor(parser: argparse.ArgumentParser) -> None:
@@ -52,17 +51,28 @@ def observe(shot: Shot, extractor: Extractor[Any]) -> list[Observation]:
 
 
 def track_shot(shot: Shot, extractor: Extractor[Any], tracker: Tracker) -> TrackedFrame:
+    return track_seen(shot, observe(shot, extractor), tracker)
+
+
+def track_seen(shot: Shot, seen: Sequence[Observation], tracker: Tracker) -> TrackedFrame:
     depth = shot.depth.image if shot.depth else None
-    return tracker.track(shot.left.stamp_ns, *observe(shot, extractor), depth=depth)
+    return tracker.track(shot.left.stamp_ns, *seen, depth=depth)
 
 
-def track_shots(
-    shots: Iterable[Shot], extractor: Extractor[Any], tracker: Tracker
-) -> Iterator[tuple[Shot, TrackedFrame | None]]:
-    """A shot that cannot be read is logged, and comes with None."""
-    for shot in shots:
-        try:
-            yield shot, track_shot(shot, extractor, tracker)
-        except (ImageError, RecordingError) as error:
-            _log.warning("skipped: %s", error)
-            yield shot, None
+def show(
+    viewer: Viewer,
+    number: int,
+    shot: Shot,
+    found: Sequence[Features],
+    tracked: TrackedFrame | None = None,
+) -> None:
+    """`found` are the left view's features, and the right one's if there is one."""
+    viewer.frame(number, shot.left.stamp_ns)
+    views = {name: view for name, view in (("left", shot.left), ("right", shot.right)) if view}
+    for (name, view), features in zip(views.items(), found, strict=False):
+        viewer.image(view.image, name)
+        viewer.features(features, name)
+    if tracked:
+        viewer.tracks(tracked.tracks)
+        if tracked.odometry:
+            viewer.pose(tracked.odometry.pose, shot.left.camera)

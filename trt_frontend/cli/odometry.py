@@ -4,18 +4,19 @@ import argparse
 import logging
 from collections import Counter
 from itertools import islice
-from pathlib import Path
 
 from trt_frontend.cli import extraction, options
-from trt_frontend.errors import CalibrationError, RecordingError
+from trt_frontend.cli.outputs import add_output, check_outputs
+from trt_frontend.cli.streaming import streamed
+from trt_frontend.errors import CalibrationError, ImageError, RecordingError
 from trt_frontend.recordings import Recording
 from trt_frontend.storage import open_atomically
 from trt_frontend.tracking.odometry import Estimate
 from trt_frontend.tracking.parameters import TrackerParameters
 from trt_frontend.tracking.poses import to_quaternion
 from trt_frontend.tracking.tracker import Tracker
+from trt_frontend.viewing import add_view, given_viewer
 
-_REPORT_EVERY = 100
 # A bag's camera_info may start a little after its images.
 _FRAMES_TO_FIND_CALIBRATION = 100
 
@@ -24,32 +25,40 @@ _log = logging.getLogger(__name__)
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     options.add_recording(parser, optional=True)
-    parser.add_argument("-o", "--output", type=Path, required=True, help="The file to write.")
+    add_output(parser)
     extraction.add_extractor(parser)
     names = [name for name in TrackerParameters.settings() if name != "device"]
     options.add_parameters(parser, TrackerParameters, names)
+    add_view(parser)
 
 
 def run(arguments: argparse.Namespace) -> int:
+    check_outputs(arguments)
     recording = options.given_recording(arguments)
     _require_depth(recording)
-    tracker = Tracker(**options.given_parameters(arguments, TrackerParameters))
     counts: Counter[str] = Counter()
-    with open_atomically(arguments.output) as output:
-        extractor = extraction.given_extractor(arguments)
-        shots = islice(recording, arguments.max_frames)
-        previous = "tracking"
-        for shot, result in extraction.track_shots(shots, extractor, tracker):
-            state = result.state if result else "unreadable"
-            if state == "lost" and previous != "lost":
-                _log.warning("tracking is lost at frame %s", shot.left.name)
-            if result and result.odometry:
-                output.write(tum_line(result.odometry).encode())
-                if result.odometry.follows_gap:
-                    _log.warning("going on at frame %s, from the last known pose", shot.left.name)
-            counts[previous := state] += 1
-            if counts.total() % _REPORT_EVERY == 0:
-                _log.info("%d of %d frames", counts.total(), len(recording))
+    with given_viewer(arguments) as viewer, open_atomically(arguments.output) as output:
+        tracker = Tracker(**options.given_parameters(arguments, TrackerParameters))
+        extractor, previous = extraction.given_extractor(arguments), "tracking"
+        with streamed(recording, arguments.max_frames) as shots:
+            for number, shot in enumerate(shots):
+                try:
+                    seen = extraction.observe(shot, extractor)
+                    result = extraction.track_seen(shot, seen, tracker)
+                except (ImageError, RecordingError) as error:
+                    _log.warning("skipped: %s", error)
+                    counts["unreadable"] += 1
+                    continue
+                name = shot.left.name
+                if result.state == "lost" and previous != "lost":
+                    _log.warning("tracking is lost at frame %s", name)
+                if result.odometry:
+                    output.write(tum_line(result.odometry).encode())
+                    if result.odometry.follows_gap:
+                        _log.warning("going on at frame %s, from the last known pose", name)
+                counts[previous := result.state] += 1
+                if viewer:
+                    extraction.show(viewer, number, shot, [each.features for each in seen], result)
         if not counts["tracking"]:
             raise RecordingError(
                 f"no frame of {recording.name} has enough points with depth for a pose: check the "

@@ -1,0 +1,58 @@
+"""Refuse, before any work, outputs that cannot be written or that would destroy an input."""
+
+import argparse
+import os
+from pathlib import Path
+
+from trt_frontend.errors import OutputError
+from trt_frontend.recordings.files import IMAGE_SUFFIXES
+from trt_frontend.viewing.options import view_file
+
+_RECORDINGS = "input", "against"
+_FILES = "calibration", "right_calibration", "model", "global_model", "pca", "labels", "load_map"
+# In a recording's folder, a new one of these would become part of it.
+_CONTENT_SUFFIXES = *IMAGE_SUFFIXES, ".bag", ".db3", ".mcap", ".zstd", ".yaml"
+_INDEXES = "data.csv", "times.txt", "timestamps.txt", "rgb.txt", "depth.txt", "groundtruth.txt"
+
+
+def add_output(parser: argparse.ArgumentParser, description: str = "The file to write.") -> None:
+    parser.add_argument("-o", "--output", type=Path, required=True, help=description)
+
+
+def check_outputs(arguments: argparse.Namespace) -> None:
+    given = {name: value for name, value in vars(arguments).items() if value}
+    outputs = {name: given[name] for name in ("output", "save_map") if name in given}
+    if "view" in given and (file := view_file(arguments)):
+        outputs["view"] = file
+    taken = {name: _real(given[name]) for name in (*_RECORDINGS, *_FILES) if name in given}
+    for name, path in outputs.items():
+        for other, place in taken.items():
+            updates_map = (name, other) == ("save_map", "load_map")
+            if not updates_map and _spoils(_real(path), place, other in _RECORDINGS):
+                role = "INPUT" if other == "input" else "--" + other.replace("_", "-")
+                raise OutputError(f"writing {path} would overwrite or alter {role}: name another")
+        _require_writable(path)
+        taken[name] = _real(path)
+
+
+def _real(path: str | Path) -> Path:
+    return Path(os.path.realpath(os.path.expanduser(path)))  # noqa: PTH111 (Path's can raise)
+
+
+def _spoils(output: Path, place: Path, is_recording: bool) -> bool:
+    if is_recording and place in output.parents:
+        is_index = output.name in _INDEXES or output.match("calib*.txt")
+        return is_index or output.suffix.lower() in _CONTENT_SUFFIXES
+    return output == place
+
+
+def _require_writable(path: Path) -> None:
+    try:
+        if path.exists() and not path.is_file():
+            what = "a folder that exists already" if path.is_dir() else "not a plain file"
+            raise OutputError(f"cannot write {path}: it is {what}; name another")
+        folder = next(each for each in path.absolute().parents if each.exists())
+    except OSError as error:
+        raise OutputError(f"cannot write {path}: {error.strerror}") from error
+    if not (folder.is_dir() and os.access(folder, os.W_OK | os.X_OK)):
+        raise OutputError(f"cannot write {path}: {folder} is not a writable folder; name another")
