@@ -32,6 +32,9 @@ def report_extractors(data, model):
     kept = len(cosines) / sum(len(expected) for _, expected in pairs)
     print(f"SuperPoint keeps {kept:.1%} of the CPU's key points")
     print(f"Their cosine: mean {cosines.mean():.5f}, lowest {cosines.min():.5f}")
+    unmoved = np.concatenate([shared_cosines(*pair, within_px=0) for pair in pairs])
+    print(f"Below 0.99: {np.sum(cosines < 0.99)} of {len(cosines)}")
+    print(f"Lowest among the {len(unmoved)} on the very same pixel: {unmoved.min():.5f}")
 
 
 def report_masking(data, models):

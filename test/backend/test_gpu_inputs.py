@@ -11,7 +11,7 @@ from support.quality import assert_identical, noise
 from trt_frontend import Frame, OrbExtractor
 from trt_frontend.backend.driver import call, gpu
 from trt_frontend.backend.frames import Uploads
-from trt_frontend.backend.memory import DeviceBuffer
+from trt_frontend.backend.memory import DeviceBuffer, StagedBuffer
 from trt_frontend.errors import CudaError, ImageError
 
 pytestmark = pytest.mark.gpu
@@ -33,6 +33,42 @@ def test_extractors_on_several_threads_share_each_frames_upload(orb):
     for image, *found in zip(images, *results, strict=True):
         for features in found:
             assert_identical(features, orb.extract(image))
+
+
+def test_a_staged_frame_serves_as_a_mask_too_with_one_upload(orb, room):
+    expected, frame, before = orb.extract(room, room), Frame(room), Uploads.shared().count
+    for _ in range(2):
+        assert_identical(orb.extract(frame, frame), expected)
+    assert Uploads.shared().count - before == 1
+
+
+@pytest.mark.parametrize("size", [(301, 203), (1100, 900), (1500, 900)], ids=str)
+def test_pinned_and_pageable_images_of_any_size_and_alignment_agree(orb, size):
+    image = noise(*size)
+    mask = noise(*size, seed=1) > 30
+    expected = OrbExtractor(device="cpu").extract(image, mask)
+    with gpu():
+        memory = StagedBuffer(image.size + 3).host
+    for offset in 0, 3:
+        pinned = memory[offset:][: image.size].reshape(image.shape)
+        pinned[:] = image
+        before = Uploads.shared().count
+        assert_identical(orb.extract(pinned, mask), expected)
+        if size == (301, 203):  # the mask takes one
+            assert Uploads.shared().count - before == 1 + bool(offset)
+    for found in orb.extract_batch([image, image[..., None], image.T.copy().T], [mask] * 3):
+        assert_identical(found, expected)
+
+
+def test_a_batch_that_fails_midway_spoils_no_result(orb, room):
+    images = [noise(200, 150, seed=seed) for seed in range(3)]
+    kept = orb.extract_batch(images)
+    interface = {"shape": (400, 400), "typestr": "|u1", "data": (4096, False)}
+    with pytest.raises(ImageError, match="live GPU memory"):
+        orb.extract_batch([room, SimpleNamespace(__cuda_array_interface__=interface), room])
+    orb.extract_batch([room] * 3)
+    for found, image in zip(kept, images, strict=True):
+        assert_identical(found, orb.extract(image))
 
 
 def test_cupy_arrays_are_read_in_place(orb, room):

@@ -95,3 +95,25 @@ def test_auto_says_once_what_it_chose_and_cuda_never_falls_back(caplog, room):
         with pytest.raises(DeviceError) as refusal:
             OrbExtractor(device="cuda")
         assert message.removeprefix("ORB runs on the CPU: ") in str(refusal.value)
+
+
+def test_a_batch_gives_what_single_calls_give_and_keeps_it(device):
+    orb = OrbExtractor(device=device, max_keypoints=200)
+    images = [noise(120 + seed % 3, 90, (3,) * (seed % 2), seed) for seed in range(11)]
+    masks = [image.reshape(*image.shape[:2], -1)[..., 0] > 20 for image in images]
+    masks[::3] = [None] * 4
+    batches = [orb.extract_batch(iter(images[first:]), masks[first:]) for first in range(5)]
+    expected = list(map(orb.extract, images, masks))
+    for first, batch in enumerate(batches):
+        for pair in zip(batch, expected[first:], strict=True):
+            assert_identical(*pair)
+    assert orb.extract_batch([]) == []
+
+
+def test_a_bad_batch_is_refused_and_the_next_one_works(device, room):
+    orb = OrbExtractor(device=device)
+    with pytest.raises(ImageError, match="2 images but 1 masks"):
+        orb.extract_batch([room, room], [None])
+    with pytest.raises(ImageError, match="imread"):
+        orb.extract_batch([room, None])
+    assert_identical(orb.extract_batch([room, room])[1], orb.extract(room))

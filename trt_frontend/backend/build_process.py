@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from trt_frontend.backend import tensorrt_versions as versions
-from trt_frontend.backend.half import to_float, to_half
+from trt_frontend.backend.half import to_float, to_half, with_half_edges
 from trt_frontend.backend.rewrites import rewrite_for_tensorrt
 from trt_frontend.backend.tensorrt_library import failure, load_plugins, logger
 from trt_frontend.errors import EngineError, FrontendError
@@ -44,7 +44,14 @@ def build(folder: Path) -> None:
     if precision != "int8":  # from float32, so that the same layers stay float32 in every model
         content = to_float(content)
     builder = trt.Builder(logger())
-    network, _parser = _parse(builder, to_half(content) if precision == "fp16" else content)
+    packed = request["packed"]
+    # Before 11, TensorRT itself converts at the edges, and would keep some of our casts as copies.
+    if precision == "fp16" and (versions.is_strongly_typed() or not packed):
+        content = to_half(content)
+    if packed and versions.is_strongly_typed():
+        content = with_half_edges(content, packed)
+    network, _parser = _parse(builder, content)
+    versions.pack_tensors(network, packed)
 
     config = builder.create_builder_config()
     config.set_memory_pool_limit(trt.MemoryPoolType.WORKSPACE, request["workspace_mb"] << 20)

@@ -18,6 +18,7 @@ from trt_frontend.backend.compiler import PACKAGE
 from trt_frontend.backend.driver import gpu
 from trt_frontend.backend.engine_parameters import EngineParameters
 from trt_frontend.backend.model import Model
+from trt_frontend.backend.packing import PACKED
 from trt_frontend.backend.tensors import Profile
 from trt_frontend.errors import DeviceError, EngineError
 from trt_frontend.storage import cache_folder, read_cached, write_cached
@@ -55,6 +56,7 @@ def build_plan(model: Model, profile: Profile, parameters: EngineParameters) -> 
     timing_cache = cache_folder("timings") / f"{platform}.bin"
     request = {name: getattr(parameters, name) for name in EngineParameters.settings()}
     request |= {"profile": profile, "has_gpu": target != NO_GPU}
+    request["packed"] = model.metadata.get(PACKED, ())
     with tempfile.TemporaryDirectory(prefix="trt_frontend-") as name:
         folder = Path(name)
         (folder / child.REQUEST).write_text(json.dumps(request))

@@ -48,6 +48,8 @@ def compile_source(
         )
     native = architecture in known
     target = f"sm_{architecture}" if native else f"compute_{max(known)}"
+    if target == "sm_90":
+        target += "a"  # with Hopper's own instructions, such as wgmma
     # Fused multiply-add rounds differently from the CPU twins. Kernels that want it call fmaf.
     options = [f"-arch={target}", "--std=c++17", "--fmad=false", "-lineinfo"]
     options += [f"-D{name}={value}" for name, value in (defines or {}).items()]

@@ -1,12 +1,13 @@
 """Other libraries' GPU arrays, through `__cuda_array_interface__`."""
 
+import functools
 from typing import Any
 
 import numpy as np
 
 from trt_frontend.backend.driver import bindings, call, gpu
-from trt_frontend.backend.streams import Event, Stream
-from trt_frontend.errors import CudaError, ImageError
+from trt_frontend.backend.streams import Stream
+from trt_frontend.errors import ImageError
 
 _LEGACY_DEFAULT_STREAM = 1
 
@@ -36,19 +37,11 @@ class DeviceArray:
 
         They cannot when it belongs to another context, such as `pycuda.autoinit`'s.
         """
-        attribute = bindings().CUpointer_attribute
-        try:
-            context, device, start, size = (
-                int(call("cuPointerGetAttribute", which, self.lowest))
-                for which in (
-                    attribute.CU_POINTER_ATTRIBUTE_CONTEXT,
-                    attribute.CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL,
-                    attribute.CU_POINTER_ATTRIBUTE_RANGE_START_ADDR,
-                    attribute.CU_POINTER_ATTRIBUTE_RANGE_SIZE,
-                )
-            )
-        except CudaError as error:
-            raise ImageError(f"the {self._role} does not point to live GPU memory") from error
+        # This form of the query answers zeros for memory that it does not know, rather than fail.
+        found = call("cuPointerGetAttributes", 4, _attributes(), self.lowest)
+        context, device, start, size = map(int, found)
+        if not size:
+            raise ImageError(f"the {self._role} does not point to live GPU memory")
         if self.lowest + self.nbytes > start + size:
             raise ImageError(f"the {self._role}'s shape and strides reach beyond its allocation")
         if device != 0:
@@ -63,7 +56,13 @@ class DeviceArray:
             finally:
                 call("cuCtxPopCurrent")
             return False
-        produced = Event()
-        produced.record(self._producer)
-        stream.wait_for(produced)
+        stream.wait_for_stream(self._producer)
         return True
+
+
+@functools.cache
+def _attributes() -> list[Any]:
+    names = "CONTEXT", "DEVICE_ORDINAL", "RANGE_START_ADDR", "RANGE_SIZE"
+    return [
+        getattr(bindings().CUpointer_attribute, f"CU_POINTER_ATTRIBUTE_{each}") for each in names
+    ]

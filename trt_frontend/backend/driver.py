@@ -24,9 +24,14 @@ def bindings() -> Any:
     return driver
 
 
+@functools.cache
+def _function(name: str) -> Any:
+    return getattr(bindings(), name)
+
+
 def call(name: str, *arguments: Any) -> Any:
     """Call the driver, raise CudaError on failure, and return the call's result or results."""
-    status, *results = getattr(bindings(), name)(*arguments)
+    status, *results = _function(name)(*arguments)
     if status:
         _, text = bindings().cuGetErrorString(status)
         raise CudaError(f"{name} failed with {status.name}: {(text or b'').decode()}")
@@ -50,14 +55,16 @@ class Gpu:
             raise DeviceError(f"no usable NVIDIA GPU ({error}); check `nvidia-smi`") from error
         device = call("cuDeviceGet", 0)
         attribute = bindings().CUdevice_attribute
-        major, minor = (
+        major, minor, processors = (
             call("cuDeviceGetAttribute", which, device)
             for which in (
                 attribute.CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR,
                 attribute.CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR,
+                attribute.CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT,
             )
         )
         self.architecture: int = major * 10 + minor
+        self.multiprocessors: int = processors
         self.name: str = call("cuDeviceGetName", 256, device).split(b"\0")[0].decode()
         self.cuda_major: int = call("cuDriverGetVersion") // 1000
         self.context = call("cuDevicePrimaryCtxRetain", device)

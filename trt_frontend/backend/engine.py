@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from trt_frontend.backend import packing
 from trt_frontend.backend import tensorrt_versions as versions
 from trt_frontend.backend.driver import gpu, release_with
 from trt_frontend.backend.memory import DeviceBuffer
@@ -32,6 +33,7 @@ class DeviceTensor:
     buffer: DeviceBuffer
     dtype: np.dtype[Any]
     shape: Shape
+    is_packed: bool = False
 
     def make_room(self, nbytes: int) -> int:
         if nbytes > self.buffer.nbytes:
@@ -42,7 +44,14 @@ class DeviceTensor:
         self.shape = tuple(dims)
 
     def read(self, stream: Stream) -> NDArray[Any]:
-        return self.buffer.read(self.dtype, stream)[: int(np.prod(self.shape))].reshape(self.shape)
+        values = self.buffer.read(self.dtype, stream)
+        if self.is_packed:
+            return packing.unpack(values, self.shape)
+        return values[: int(np.prod(self.shape))].reshape(self.shape)
+
+    def write(self, array: NDArray[Any], stream: Stream) -> None:
+        values = packing.pack(array) if self.is_packed else array.astype(self.dtype)
+        self.buffer.write(values, stream)
 
 
 class _Loaded:
@@ -69,10 +78,13 @@ class _Loaded:
 
 
 class Engine:
-    """A plan that loads. `verification` says how its answers were checked."""
+    """A plan that loads. `verification` says how its answers were checked.
 
-    def __init__(self, plan: Model, dla_core: int = -1) -> None:
-        self.plan, self._dla_core = plan, dla_core
+    `packed` names the tensors that it was built to hold as packing.py describes.
+    """
+
+    def __init__(self, plan: Model, dla_core: int = -1, packed: Collection[str] = ()) -> None:
+        self.plan, self._dla_core, self._packed = plan, dla_core, packed
         self.precision, self.verification = "ready", "unverified"
         self.inputs: list[InputSpec] = []
         self.dtypes: dict[str, np.dtype[Any]] = {}
@@ -81,7 +93,8 @@ class Engine:
         for name in map(engine.get_tensor_name, range(engine.num_io_tensors)):
             kind, layout = engine.get_tensor_dtype(name).name, engine.get_tensor_format(name).name
             on_device = engine.get_tensor_location(name) == trt.TensorLocation.DEVICE
-            if kind not in _DTYPES or layout != "LINEAR" or not on_device:
+            expected = "HWC8" if name in packed else "LINEAR"
+            if kind not in _DTYPES or layout != expected or not on_device:
                 raise EngineError(
                     f"the tensor {name!r} of {plan.name} is {kind} in format {layout}; only linear "
                     f"device tensors of {', '.join(_DTYPES)} are supported. {REEXPORT}"
@@ -106,14 +119,16 @@ class Engine:
         one context. So each binding loads the plan again, and they share the scratch memory.
         """
         loaded = self._unused.pop() if self._unused else _Loaded(self.plan, self._dla_core)
-        return Binding(loaded, self._scratch, self.dtypes, shapes, stream, self.plan.name)
+        return Binding(
+            loaded, self._scratch, self.dtypes, shapes, stream, self.plan.name, self._packed
+        )
 
     def run(self, inputs: Tensors) -> Tensors:
         """Run once from host arrays to host arrays. For checks, not for frames."""
         stream = Stream()
         binding = self.bind({name: array.shape for name, array in inputs.items()}, stream)
         for name, tensor in binding.inputs.items():
-            tensor.buffer.write(inputs[name].astype(tensor.dtype), stream)
+            tensor.write(inputs[name], stream)
         binding.enqueue()
         return {name: tensor.read(stream) for name, tensor in binding.outputs.items()}
 
@@ -129,6 +144,7 @@ class Binding:
         shapes: Mapping[str, Shape],
         stream: Stream,
         name: str,
+        packed: Collection[str] = (),
     ) -> None:
         self._loaded, self._scratch, self._stream, self._name = loaded, scratch, stream, name
         context = versions.create_context(loaded.engine, scratch)
@@ -147,8 +163,9 @@ class Binding:
             if dims.__len__() < 0:  # TensorRT's mark for "failed", on which len() raises
                 raise failure(f"{name} cannot run on {describe_shapes(shapes)}")
             shape = tuple(dims)
-            nbytes = _FIRST_GUESS_BYTES if -1 in shape else int(np.prod(shape)) * dtype.itemsize
-            held = DeviceTensor(DeviceBuffer(nbytes), dtype, shape)
+            stored = packing.stored_shape(shape) if tensor in packed else shape
+            nbytes = _FIRST_GUESS_BYTES if -1 in shape else int(np.prod(stored)) * dtype.itemsize
+            held = DeviceTensor(DeviceBuffer(nbytes), dtype, shape, tensor in packed)
             held.buffer.clear(stream)
             (self.inputs if tensor in shapes else self.outputs)[tensor] = held
             if -1 in shape:

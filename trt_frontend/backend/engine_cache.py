@@ -14,6 +14,7 @@ from trt_frontend.backend import tensorrt_versions as versions
 from trt_frontend.backend.builder import pause, target_gpu
 from trt_frontend.backend.engine_parameters import EngineParameters
 from trt_frontend.backend.model import Model, join_header, split_header
+from trt_frontend.backend.packing import PACKED
 from trt_frontend.backend.tensors import Profile
 from trt_frontend.storage import cache_folder, read_cached, write_cached
 
@@ -37,6 +38,8 @@ class CacheEntry:
             "plugin_libraries": [_fingerprint(name) for name in parameters.plugin_libraries],
             "input sizes": profile,
         }
+        if packed := model.metadata.get(PACKED):
+            key["packed tensors"] = packed
         text = json.dumps(key, sort_keys=True)
         self._key: dict[str, Any] = json.loads(text)
         self._name = model.name

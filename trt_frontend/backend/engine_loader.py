@@ -10,6 +10,7 @@ from trt_frontend.backend.engine import Engine
 from trt_frontend.backend.engine_cache import CacheEntry
 from trt_frontend.backend.engine_parameters import EngineParameters
 from trt_frontend.backend.model import Model
+from trt_frontend.backend.packing import PACKED
 from trt_frontend.backend.tensorrt_library import load_plugins
 from trt_frontend.backend.tensors import Profile
 from trt_frontend.backend.verification import UNVERIFIED, Check, verify
@@ -36,15 +37,16 @@ def load_engine(
     load_plugins(parameters.plugin_libraries)
     parameters = _following(model, parameters)
     entry = CacheEntry(model, profile, parameters)
+    packed = model.metadata.get(PACKED, ())
     with entry.locked():
         plan = entry.read() or _build(entry, entry.why_missing(), model, profile, parameters)
         try:
-            engine = Engine(plan, parameters.dla_core)
+            engine = Engine(plan, parameters.dla_core, packed)
         except EngineError as error:
             if not plan.metadata:  # just built, so building again would not help
                 raise
             plan = _build(entry, f"the cached one fails ({error})", model, profile, parameters)
-            engine = Engine(plan, parameters.dla_core)
+            engine = Engine(plan, parameters.dla_core, packed)
         verdict = plan.metadata.get("verification")
         if verdict is None:
             verdict = (

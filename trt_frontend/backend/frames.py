@@ -22,41 +22,54 @@ IMAGE_VIEW = struct.Struct("Qqqqii")
 """`ImageView` in image.cuh: address, three strides, channels, padding."""
 NO_IMAGE = bytes(IMAGE_VIEW.size)
 
-_SPARE_SLOTS = 8
-_LARGE_BYTES = 1 << 20
+_SPARE_SLOTS = 32
+_LARGE_BYTES = 1 << 19
+"""From this size on, a copy gains more from several threads than waking them costs."""
+_FETCHED_BYTES = 1 << 20
+_FETCH_ALIGNMENT = 16
 
 
 class _Slot(StagedBuffer):
     def __init__(self, nbytes: int) -> None:
         super().__init__(nbytes)
         self.filled = Event()
+        self._shaped: NDArray[Any] = self.host
 
     def fill(self, image: NDArray[Any], stream: Stream) -> tuple[int, tuple[int, ...]]:
         """Upload `image`. Return the address and the strides of its copy on the GPU."""
         channels = image.shape[2] if image.ndim == 3 else 1
         strides = image.shape[1] * channels, channels
-        is_large = image.nbytes >= _LARGE_BYTES and image.flags.c_contiguous
-        if is_large and _is_pinned(image):
+        if image.nbytes >= _LARGE_BYTES and pinned_address(image):
             call("cuMemcpyHtoDAsync", self.address, image.ctypes.data, self.nbytes, stream.handle)
-            return self.address, (*strides, 1)
-        staged = self.host.reshape(image.shape)
-        if is_large and channels == 3:
-            # One core copies far more slowly than the bus does. This is OpenCV's one parallel
-            # copy, and a negative channel stride undoes its swap.
-            cv2.cvtColor(image, cv2.COLOR_BGR2RGB, dst=staged)
+        else:
+            self.stage(image, in_parallel=image.nbytes >= _LARGE_BYTES)
             self.upload(stream)
-            return self.address + 2, (*strides, -1)
-        np.copyto(staged, image)
-        self.upload(stream)
         return self.address, (*strides, 1)
 
+    def stage(self, image: NDArray[Any], in_parallel: bool) -> None:
+        if self._shaped.shape != image.shape:
+            self._shaped = self.host.reshape(image.shape)
+        if in_parallel and image.dtype.char == "B" and image.flags.c_contiguous:
+            # One core copies far more slowly than the bus does. OpenCV has no parallel copy, but
+            # it thresholds in parallel, and this threshold changes nothing.
+            cv2.threshold(image, 0, 0, cv2.THRESH_TOZERO, self._shaped)
+        else:
+            self._shaped[...] = image
 
-def _is_pinned(image: NDArray[Any]) -> bool:
+
+def pinned_address(image: NDArray[Any]) -> int:
+    """Return where kernels can read a dense array in pinned memory, or 0 for any other."""
+    if image.base is None or not image.flags.c_contiguous:  # NumPy's own memory is not pinned
+        return 0
     driver = bindings()
-    kind = driver.CUpointer_attribute.CU_POINTER_ATTRIBUTE_MEMORY_TYPE
+    attribute = driver.CUpointer_attribute
+    which = [
+        attribute.CU_POINTER_ATTRIBUTE_MEMORY_TYPE,
+        attribute.CU_POINTER_ATTRIBUTE_DEVICE_POINTER,
+    ]
     # This form of the query answers 0 for ordinary memory, rather than fail.
-    (found,) = call("cuPointerGetAttributes", 1, [kind], image.ctypes.data)
-    return int(found) == int(driver.CUmemorytype.CU_MEMORYTYPE_HOST)
+    kind, address = map(int, call("cuPointerGetAttributes", 2, which, image.ctypes.data))
+    return address if kind == driver.CUmemorytype.CU_MEMORYTYPE_HOST else 0
 
 
 class Uploads:
@@ -130,6 +143,7 @@ class Frame:
             )
         self._lock = threading.Lock()
         self._view = NO_IMAGE
+        self._is_staged_only = False
 
     def __del__(self) -> None:
         if self._held and (uploads := self._held[0]()):
@@ -152,7 +166,13 @@ class Frame:
             return IMAGE_VIEW.pack(source.address, *source.strides, self.channels, 0)
         with self._lock:
             if self._held:
-                stream.wait_for(self._held[1].filled)
+                slot = self._held[1]
+                if self._is_staged_only:
+                    slot.upload(stream)
+                    slot.filled.record(stream.handle)
+                    self._view = IMAGE_VIEW.pack(slot.address, self.width, 1, 1, 1, 0)
+                    self._is_staged_only = False
+                stream.wait_for(slot.filled)
                 return self._view
             slot = uploads.take(source.nbytes)
             if isinstance(source, DeviceArray):
@@ -163,4 +183,24 @@ class Frame:
             slot.filled.record(stream.handle)
             self._view = IMAGE_VIEW.pack(address, *strides, self.channels, 0)
             self._held = weakref.ref(uploads), slot
+            return self._view
+
+    def pinned_view(self, uploads: Uploads, in_parallel: bool = False) -> bytes | None:
+        """Return the `ImageView` of a small grey image in pinned memory: dense, and aligned to 16.
+
+        A kernel fetches that sooner than a copy would arrive. None means: use `view_on`.
+        `in_parallel` says that more images follow at once, so that threads are worth waking.
+        """
+        source = self._source
+        if self.channels > 1 or isinstance(source, DeviceArray) or source.size > _FETCHED_BYTES:
+            return None
+        with self._lock:
+            if self._held:
+                return self._view if self._is_staged_only else None
+            if (address := pinned_address(source)) and address % _FETCH_ALIGNMENT == 0:
+                return IMAGE_VIEW.pack(address, self.width, 1, 1, 1, 0)
+            slot = uploads.take(source.size)
+            slot.stage(source, in_parallel or source.size >= _LARGE_BYTES)
+            self._view = IMAGE_VIEW.pack(slot.host_address, self.width, 1, 1, 1, 0)
+            self._held, self._is_staged_only = (weakref.ref(uploads), slot), True
             return self._view

@@ -1,5 +1,6 @@
 """Put FP16 into a graph, the one route to it that every TensorRT has, or take it out."""
 
+from collections.abc import Collection
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -88,22 +89,48 @@ def to_float(content: bytes) -> bytes:
     fed = [value for value in graph.proto.graph.input if value.name not in graph.constants]
     replace_all(graph.proto.graph.input, fed)
     del graph.proto.graph.value_info[:]
-    inner = {
-        value.name: graph.new_name(f"{value.name}/float")
+    edges = [
+        value.name
         for value in (*fed, *graph.proto.graph.output)
         if value.type.tensor_type.elem_type == TensorProto.FLOAT16
-    }
+    ]
+    for node in graph.nodes:
+        if node.op_type == "Cast" and attribute(node, "to") == TensorProto.FLOAT16:
+            set_attribute(node, "to", TensorProto.FLOAT)
+    _cast_at_edges(graph, edges)
+    return graph.serialize()
+
+
+def with_half_edges(content: bytes, names: Collection[str]) -> bytes:
+    """Make these float32 inputs and outputs float16."""
+    from onnx import TensorProto
+
+    from trt_frontend.backend.onnx_graph import Graph
+
+    graph = Graph.load(content)
+    del graph.proto.graph.value_info[:]
+    for value in *graph.proto.graph.input, *graph.proto.graph.output:
+        if value.name in names:
+            value.type.tensor_type.elem_type = TensorProto.FLOAT16
+    _cast_at_edges(graph, names)
+    return graph.serialize()
+
+
+def _cast_at_edges(graph: "Graph", names: Collection[str]) -> None:
+    """Let the nodes see these float16 inputs and outputs as float32."""
+    from onnx import TensorProto
+
+    from trt_frontend.backend.onnx_graph import replace_all
+
+    inner = {name: graph.new_name(f"{name}/float") for name in names}
     for node in graph.nodes:
         replace_all(node.input, (inner.get(name, name) for name in node.input))
         replace_all(node.output, (inner.get(name, name) for name in node.output))
-        if node.op_type == "Cast" and attribute(node, "to") == TensorProto.FLOAT16:
-            set_attribute(node, "to", TensorProto.FLOAT)
     for name, inside in inner.items():
         if name in graph.outputs:
             graph.nodes.append(graph.new_node("Cast", [inside], name, to=TensorProto.FLOAT16))
         else:
             graph.nodes.insert(0, graph.new_node("Cast", [name], inside, to=TensorProto.FLOAT))
-    return graph.serialize()
 
 
 def _convertible_slots(graph: "Graph", node: "NodeProto") -> tuple[list[int], list[int]]:

@@ -20,6 +20,12 @@ __device__ inline int2 thread_pixel() {
   return make_int2(blockIdx.x * blockDim.x + threadIdx.x, blockIdx.y * blockDim.y + threadIdx.y);
 }
 
+// Four bytes from any address. It reads the aligned eight that begin at or just before it.
+__device__ inline u32 load_word(const u8* bytes) {
+  const u32* aligned = (const u32*)((size_t)bytes & ~(size_t)3);
+  return __funnelshift_r(__ldg(aligned), __ldg(aligned + 1), 8 * (u32)(size_t)bytes);
+}
+
 // OpenCV's BORDER_REFLECT_101, for any index: the result lies in [0, size).
 __device__ inline int reflect(int index, int size) {
   if (size == 1) return 0;

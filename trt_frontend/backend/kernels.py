@@ -1,5 +1,6 @@
 """Load and launch the kernels of a .cu file. Use with the context current."""
 
+import copy
 from pathlib import Path
 from typing import Any
 
@@ -9,6 +10,7 @@ from numpy.typing import NDArray
 from trt_frontend.backend.compiler import compile_source
 from trt_frontend.backend.driver import call, gpu, release_with
 from trt_frontend.backend.memory import DeviceBuffer
+from trt_frontend.backend.packing import padded_channels
 from trt_frontend.backend.streams import Stream
 
 Argument = DeviceBuffer | int | float | np.generic | NDArray[Any]
@@ -22,23 +24,38 @@ def pixel_grid(width: int, height: int) -> tuple[int, int]:
     return -(-width // PIXEL_BLOCK[0]), -(-height // PIXEL_BLOCK[1])
 
 
-def map_layout(channels: int, height: int, width: int, channels_last: bool) -> NDArray[np.int32]:
+def map_layout(
+    channels: int, height: int, width: int, channels_last: bool, is_packed: bool = False
+) -> NDArray[np.int32]:
     """Return tensor.cuh's `MapLayout`."""
-    strides = (1, width * channels, channels) if channels_last else (height * width, width, 1)
+    pixel = padded_channels(channels) if is_packed else channels
+    by_pixel = channels_last or is_packed
+    strides = (1, width * pixel, pixel) if by_pixel else (height * width, width, 1)
     return np.array([channels, height, width, *strides], np.int32)
+
+
+class _Module:
+    def __init__(self, binary: bytes) -> None:
+        self.handle = call("cuModuleLoadData", binary)
+        release_with(self, call, "cuModuleUnload", self.handle)
 
 
 class Kernels:
     def __init__(self, source: Path, stream: Stream, **defines: int | str) -> None:
         binary = compile_source(source, gpu().architecture, defines)
         self._stream = stream
-        self._module = call("cuModuleLoadData", binary)
-        release_with(self, call, "cuModuleUnload", self._module)
+        self._module = _Module(binary)
+
+    def on(self, stream: Stream) -> "Kernels":
+        """Return the same kernels, to be launched on another stream."""
+        twin = copy.copy(self)
+        twin._stream = stream
+        return twin
 
     def launch(
         self, name: str, grid: tuple[int, ...], block: tuple[int, ...], *arguments: Argument
     ) -> None:
-        function = call("cuModuleGetFunction", self._module, name.encode())
+        function = call("cuModuleGetFunction", self._module.handle, name.encode())
         values = [_as_array(argument) for argument in arguments]
         pointers = np.array([value.ctypes.data for value in values], np.uint64)
         sizes = (*grid, 1, 1)[:3] + (*block, 1, 1)[:3]

@@ -12,6 +12,8 @@ from numpy.typing import DTypeLike, NDArray
 from trt_frontend.backend.driver import call, release_with
 from trt_frontend.backend.streams import Stream
 
+_DEVICE_MAP = 2  # CU_MEMHOSTALLOC_DEVICEMAP
+
 
 class DeviceBuffer:
     def __init__(self, nbytes: int) -> None:
@@ -49,11 +51,15 @@ class DeviceBuffer:
 
 
 class StagedBuffer(DeviceBuffer):
-    """A device buffer with a pinned twin, `host`, for copies that do not block."""
+    """A device buffer with a pinned twin, `host`, for copies that do not block.
+
+    Kernels can also read the twin itself, across the bus, at `host_address`.
+    """
 
     def __init__(self, nbytes: int) -> None:
         super().__init__(nbytes)
-        self._pinned = int(call("cuMemHostAlloc", max(nbytes, 1), 0))
+        self._pinned = int(call("cuMemHostAlloc", max(nbytes, 1), _DEVICE_MAP))
+        self.host_address = int(call("cuMemHostGetDevicePointer", self._pinned, 0))
         memory: Any = (ctypes.c_uint8 * nbytes).from_address(self._pinned)
         # Tied to the memory, not to this object, so that no view can outlive it.
         release_with(memory, call, "cuMemFreeHost", self._pinned)

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from trt_frontend.backend.driver import call
-from trt_frontend.backend.frames import _is_pinned as is_pinned
+from trt_frontend.backend.frames import pinned_address
 from trt_frontend.backend.memory import DeviceBuffer, StagedBuffer
 from trt_frontend.backend.streams import Graph, Stream
 
@@ -41,7 +41,7 @@ class Parcel:
         for array in arrays:
             if not isinstance(array, np.ndarray):
                 addresses.append(array.address if array else 0)
-            elif array.nbytes >= _LARGE_BYTES and array.flags.c_contiguous and is_pinned(array):
+            elif array.nbytes >= _LARGE_BYTES and pinned_address(array):
                 back -= _aligned(array.nbytes)
                 addresses.append(buffer.address + back)
                 source = array.ctypes.data, array.nbytes

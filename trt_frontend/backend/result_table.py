@@ -5,12 +5,14 @@ import mmap
 import struct
 import weakref
 from collections.abc import Mapping
+from itertools import accumulate
 from typing import Any
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from trt_frontend.backend.driver import bindings, call, release_with
+from trt_frontend.backend.streams import Stream
 
 Columns = Mapping[str, tuple[DTypeLike, tuple[int, ...]]]
 """The dtype and per-row shape of each column of a result."""
@@ -50,32 +52,35 @@ class ResultTable:
     """
 
     def __init__(self, capacity: int, columns: Columns) -> None:
-        self._columns = []
-        end = _ALIGNMENT
-        for name, (dtype, shape) in columns.items():
-            self._columns.append((name, np.dtype(dtype), shape, end))
-            nbytes = capacity * int(np.prod(shape)) * np.dtype(dtype).itemsize
-            end += -(-nbytes // _ALIGNMENT) * _ALIGNMENT
-        offsets = [offset for *_, offset in self._columns]
+        self._capacity = capacity
+        types = [np.dtype((dtype, (capacity, *shape))) for dtype, shape in columns.values()]
+        sizes = [-(-each.itemsize // _ALIGNMENT) * _ALIGNMENT for each in types]
+        *offsets, end = accumulate(sizes, initial=_ALIGNMENT)
+        self._names = list(columns)
+        self._record = np.dtype({"names": self._names, "formats": types, "offsets": offsets})
         self._blocks = [_Block(end, offsets) for _ in range(_LENT_BLOCKS + 1)]
         self._current = self._blocks[-1]
         self._whole_block = ctypes.c_uint8 * end
 
     def begin(self) -> bytes:
         """Choose an empty block for the next frame, and return its `POINTERS`."""
-        self._current = next(each for each in self._blocks if not each.loan or each.loan() is None)
-        self._current.count.value = 0
-        return self._current.pointers
+        for block in self._blocks:
+            if not block.loan or block.loan() is None:
+                break
+        self._current = block
+        block.count.value = 0
+        return block.pointers
 
-    def rows(self) -> dict[str, NDArray[Any]]:
-        """Return the filled rows, once the stream has finished."""
+    def rows(self, pending: Stream | None = None) -> dict[str, NDArray[Any]]:
+        """Return the filled rows, waiting for the stream that fills them if it is `pending`."""
         block = self._current
         loan: Any = self._whole_block.from_buffer(block.memory)
-        count = block.count.value
-        rows: dict[str, NDArray[Any]] = {
-            name: np.ndarray((count, *shape), dtype, loan, offset)
-            for name, dtype, shape, offset in self._columns
-        }
+        record: Any = np.ndarray((), self._record, loan)
+        rows: dict[str, NDArray[Any]] = {name: record[name] for name in self._names}
+        if pending:  # only now, so that making the arrays overlaps its work
+            pending.synchronize()
+        if (count := block.count.value) < self._capacity:
+            rows = {name: column[:count] for name, column in rows.items()}
         if block is self._blocks[-1]:
             return {name: column.copy() for name, column in rows.items()}
         block.loan = weakref.ref(loan)

@@ -24,6 +24,15 @@ class Stream:
     def wait_for(self, event: "Event") -> None:
         call("cuStreamWaitEvent", self.handle, event.handle, 0)
 
+    def wait_for_stream(self, handle: Any) -> None:
+        """Wait for what is pending on another stream now."""
+        self._other_work.record(handle)
+        self.wait_for(self._other_work)
+
+    @functools.cached_property
+    def _other_work(self) -> "Event":
+        return Event()
+
 
 class Event:
     def __init__(self) -> None:

@@ -3,7 +3,7 @@
 import functools
 import importlib
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from typing import Any
 
 from trt_frontend.backend.driver import INSTALL_CUDA, Gpu
@@ -58,6 +58,21 @@ def create_network(builder: Any) -> Any:
     if _before(10):
         return builder.create_network(1 << int(flags.EXPLICIT_BATCH))
     return builder.create_network(0 if _before(11) else 1 << int(flags.STRONGLY_TYPED))
+
+
+def is_strongly_typed() -> bool:
+    return not _before(11)
+
+
+def pack_tensors(network: Any, names: Collection[str]) -> None:
+    """Give these inputs and outputs the layout of packing.py."""
+    trt = module()
+    inputs = map(network.get_input, range(network.num_inputs))
+    for tensor in *inputs, *map(network.get_output, range(network.num_outputs)):
+        if tensor.name in names:
+            if not is_strongly_typed():
+                tensor.dtype = trt.float16
+            tensor.allowed_formats = 1 << int(trt.TensorFormat.HWC8)
 
 
 def configure(config: Any, *, half: bool, int8: bool = False, has_gpu: bool) -> None:

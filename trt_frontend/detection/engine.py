@@ -1,20 +1,21 @@
 """The detector's TensorRT engine, and how it is compared with ONNX Runtime."""
 
+from functools import partial
+
 import numpy as np
 
 from trt_frontend.backend.builder import NO_GPU, target_gpu
-from trt_frontend.backend.cpu_network import CpuNetwork
 from trt_frontend.backend.driver import gpu
 from trt_frontend.backend.engine import Engine
 from trt_frontend.backend.engine_loader import build_without_gpu, load_engine, load_ready_engine
 from trt_frontend.backend.model import Model
+from trt_frontend.backend.remembered import UnloadableError, remembered_run
 from trt_frontend.backend.tensors import Tensors, onnx_inputs
 from trt_frontend.backend.verification import Check
 from trt_frontend.detection.candidates import decode
 from trt_frontend.detection.inputs import recognise_inputs
 from trt_frontend.detection.parameters import DetectorParameters
 from trt_frontend.detection.recognition import Reading, read_detector, sample_inputs
-from trt_frontend.errors import ModelError
 
 _ROWS_COMPARED = 30
 _FAINTEST_SCORE = 1e-5
@@ -28,12 +29,11 @@ def open_engine(model: Model, parameters: DetectorParameters) -> tuple[Engine, R
         return engine, read_detector(model, inputs, engine.run, parameters)
     inputs = recognise_inputs(model, onnx_inputs(model), parameters)
     try:
-        network = CpuNetwork(model)
-    except ModelError as error:  # TensorRT's plugins, most likely
+        # On the CPU first, so that an unknown layout fails before minutes of building.
+        reading = read_detector(model, inputs, partial(remembered_run, model), parameters)
+    except UnloadableError as error:  # TensorRT's plugins, most likely
         engine = load_engine(model, inputs.profile, parameters, str(error))
         return engine, read_detector(model, inputs, engine.run, parameters)
-    # On the CPU first, so that an unknown layout fails before minutes of building.
-    reading = read_detector(model, inputs, network.run, parameters)
     check = Check(
         lambda: sample_inputs(inputs, reading.decoding.preparation),
         lambda found, expected: row_errors(found, expected, reading),

@@ -1,6 +1,6 @@
 """What every extractor shares: its parameters and its input checks."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, Protocol, TypeVar
 
@@ -17,6 +17,8 @@ from trt_frontend.results import Features
 
 Rows = dict[str, NDArray[Any]]
 """The arrays of `Features`, by name."""
+View = tuple[Frame, Frame | None]
+"""An image and its mask."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -35,6 +37,9 @@ class Pipeline(Protocol[P_contra]):
 
     def run(self, image: Frame, mask: Frame | None, parameters: P_contra) -> Rows: ...
 
+    def run_batch(self, views: Sequence[View], parameters: P_contra) -> Iterator[Rows]:
+        return (self.run(image, mask, parameters) for image, mask in views)
+
 
 class Extractor(Processor[P, Pipeline[P]]):
     def __init__(
@@ -48,8 +53,7 @@ class Extractor(Processor[P, Pipeline[P]]):
 
         Each may be a NumPy array, a GPU array (CuPy, PyCUDA, PyTorch) or a `Frame`.
         """
-        frame = image if isinstance(image, Frame) else Frame(image)
-        keep = None if mask is None else _mask_for(frame, mask)
+        frame, keep = _view_of(image, mask)
         with self._lock:
             rows = self._open_pipeline().run(frame, keep, self.parameters)
         return Features(descriptor_kind=self.descriptor_kind, **rows)
@@ -65,12 +69,20 @@ class Extractor(Processor[P, Pipeline[P]]):
                 f"there are {len(frames)} images but {len(keep)} masks: give one for each image, "
                 "with None where there is none"
             )
-        return [self.extract(*pair) for pair in zip(frames, keep, strict=True)]
+        views = list(map(_view_of, frames, keep))
+        with self._lock:
+            results = self._open_pipeline().run_batch(views, self.parameters)
+            return [Features(descriptor_kind=self.descriptor_kind, **rows) for rows in results]
 
 
 def prepare_on_cpu(image: Frame, parameters: ExtractorParameters) -> Pixels:
     grey = to_grey(image.pixels)
     return clahe(grey, parameters.clahe_clip_limit) if parameters.clahe else grey
+
+
+def _view_of(image: Any, mask: Any) -> View:
+    frame = image if isinstance(image, Frame) else Frame(image)
+    return frame, None if mask is None else _mask_for(frame, mask)
 
 
 def _mask_for(image: Frame, mask: Any) -> Frame:

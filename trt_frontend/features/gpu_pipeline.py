@@ -2,14 +2,15 @@
 
 import struct
 from abc import ABC, abstractmethod
-from typing import Generic, Protocol
+from collections.abc import Callable, Iterator, Sequence
+from typing import ClassVar, Generic, NamedTuple, Protocol
 
 from trt_frontend.backend.driver import gpu
 from trt_frontend.backend.frames import IMAGE_VIEW, NO_IMAGE, Frame, Uploads
 from trt_frontend.backend.memory import DeviceBuffer, StagedBuffer
 from trt_frontend.backend.result_table import POINTERS, Columns, ResultTable
 from trt_frontend.backend.streams import Replay, Stream, replay_of
-from trt_frontend.features.extractor import P, Rows
+from trt_frontend.features.extractor import ExtractorParameters, P, Rows, View
 from trt_frontend.imaging.grey import clahe_bin_limit
 from trt_frontend.imaging.grey_cuda import GreyStage
 
@@ -27,61 +28,113 @@ class Plan(Protocol):
     grey: DeviceBuffer
 
     def enqueue(self) -> None:
-        """Go from `grey` to the pipeline's results."""
+        """Go from `grey` to the lane's results."""
+
+
+class _Graphs(NamedTuple):
+    from_host: Replay
+    from_device: Replay
+    plan: Plan
+
+
+class Lane:
+    """All that one frame in flight needs for itself."""
+
+    def __init__(self, stream: Stream, parameters: ExtractorParameters, columns: Columns) -> None:
+        self.stream = stream
+        self.inputs = inputs = StagedBuffer(_INPUTS.size)
+        self.results = ResultTable(parameters.max_keypoints, columns)
+        bin_limit = inputs.at(_BIN_LIMIT_OFFSET) if parameters.clahe else None
+        self._grey = GreyStage(stream, inputs.at(0), bin_limit)
+        self._graphs: dict[tuple[int, int], _Graphs] = {}
+
+    def graphs(
+        self, size: tuple[int, int], make_plan: Callable[["Lane", int, int], Plan]
+    ) -> _Graphs:
+        graphs = self._graphs.pop(size, None)
+        if graphs is None:
+            if len(self._graphs) == CACHED_SIZES:
+                del self._graphs[next(iter(self._graphs))]
+            graphs = self._capture(make_plan(self, *size), size)
+        self._graphs[size] = graphs
+        return graphs
+
+    def _capture(self, plan: Plan, size: tuple[int, int]) -> _Graphs:
+        # These functions may be kept, and a reference to `self` would delay freeing the GPU.
+        inputs, stream, grey = self.inputs, self.stream, self._grey
+
+        def from_host() -> None:
+            grey.enqueue_from_host(inputs, plan.grey, *size)
+            plan.enqueue()
+
+        def from_device() -> None:
+            inputs.upload(stream)
+            grey.enqueue(plan.grey, *size)
+            plan.enqueue()
+
+        return _Graphs(replay_of(stream, from_host), replay_of(stream, from_device), plan)
 
 
 class GpuPipeline(ABC, Generic[P]):
-    """Subclasses call `__init__` with the context current."""
+    """Subclasses call `__init__` with the context current.
+
+    A batch is spread over `most_lanes`, so that the host stages one image while the GPU works on
+    others. Lanes whose plans share memory take turns on `stream`; others have a stream each.
+    """
+
+    most_lanes: ClassVar[int]
+    plans_share_memory: ClassVar[bool]
 
     def __init__(self, parameters: P, columns: Columns) -> None:
         self.stream = Stream()
-        self.inputs = StagedBuffer(_INPUTS.size)
-        self.results = ResultTable(parameters.max_keypoints, columns)
-        bin_limit = self.inputs.at(_BIN_LIMIT_OFFSET) if parameters.clahe else None
-        self._grey = GreyStage(self.stream, self.inputs.at(0), bin_limit)
+        self._columns = columns
+        self._lanes = [Lane(self.stream, parameters, columns)]
         self._uploads = Uploads.shared()
-        self._graphs: dict[tuple[int, int], tuple[Replay, Plan]] = {}
 
     @abstractmethod
-    def plan(self, width: int, height: int) -> Plan:
-        """Allocate for one size. The plan must not refer to the pipeline, which holds it."""
+    def plan(self, lane: Lane, width: int, height: int) -> Plan:
+        """Allocate for one size. The plan must refer to neither the pipeline nor the lane."""
 
     @abstractmethod
     def pack_settings(self, parameters: P) -> bytes:
         """Lay out the live parameters as the kernels' `Settings`."""
 
     def run(self, image: Frame, mask: Frame | None, parameters: P) -> Rows:
+        lane = self._lanes[0]
         with gpu():
-            launch = self._graph(image.width, image.height)
-            _INPUTS.pack_into(
-                self.inputs.host.data,
-                0,
-                image.view_on(self.stream, self._uploads),
-                mask.view_on(self.stream, self._uploads) if mask else NO_IMAGE,
-                self.results.begin(),
-                clahe_bin_limit(parameters.clahe_clip_limit, image.width, image.height),
-                self.pack_settings(parameters),
-            )
-            launch()
-            self.stream.synchronize()
-        return self.results.rows()
+            self._start(lane, image, mask, parameters)
+            return lane.results.rows(lane.stream)
 
-    def _graph(self, width: int, height: int) -> Replay:
-        entry = self._graphs.pop((width, height), None)
-        if entry is None:
-            if len(self._graphs) == CACHED_SIZES:
-                del self._graphs[next(iter(self._graphs))]
-            entry = self._capture(width, height)
-        self._graphs[width, height] = entry
-        return entry[0]
+    def run_batch(self, views: Sequence[View], parameters: P) -> Iterator[Rows]:
+        """Yields each result as it ends, so that the caller's work overlaps the later ones."""
+        with gpu():
+            while len(self._lanes) < min(len(views), self.most_lanes):
+                stream = self.stream if self.plans_share_memory else Stream()
+                self._lanes.append(Lane(stream, parameters, self._columns))
+            for first in range(0, len(views), self.most_lanes):
+                work = list(zip(self._lanes, views[first:], strict=False))
+                try:
+                    for lane, (image, mask) in work:
+                        self._start(lane, image, mask, parameters, in_parallel=len(work) > 2)
+                except BaseException:  # no lane may be left reading its image
+                    for lane, _ in work:
+                        lane.stream.synchronize()
+                    raise
+                for lane, _ in work:
+                    yield lane.results.rows(lane.stream)
 
-    def _capture(self, width: int, height: int) -> tuple[Replay, Plan]:
-        # `enqueue` may be kept, and a reference to `self` would delay freeing the GPU.
-        plan, inputs, stream, grey = self.plan(width, height), self.inputs, self.stream, self._grey
-
-        def enqueue() -> None:
-            inputs.upload(stream)
-            grey.enqueue(plan.grey, width, height)
-            plan.enqueue()
-
-        return replay_of(stream, enqueue), plan
+    def _start(
+        self, lane: Lane, image: Frame, mask: Frame | None, parameters: P, in_parallel: bool = False
+    ) -> None:
+        size = image.width, image.height
+        graphs, pinned = lane.graphs(size, self.plan), image.pinned_view(self._uploads, in_parallel)
+        _INPUTS.pack_into(
+            lane.inputs.host.data,
+            0,
+            pinned or image.view_on(lane.stream, self._uploads),
+            mask.view_on(lane.stream, self._uploads) if mask else NO_IMAGE,
+            lane.results.begin(),
+            clahe_bin_limit(parameters.clahe_clip_limit, *size) if parameters.clahe else 0,
+            self.pack_settings(parameters),
+        )
+        (graphs.from_host if pinned else graphs.from_device)()

@@ -44,6 +44,10 @@ __device__ inline T warp_sum(T value) {
   return value;
 }
 
+#if __CUDA_ARCH__ >= 800
+__device__ inline int warp_sum(int value) { return __reduce_add_sync(ALL_LANES, value); }
+#endif
+
 // The sum over a block of THREADS threads, all of which must call it, in a fixed order.
 template <int THREADS, class T>
 __device__ inline T block_sum(T value) {
@@ -62,6 +66,21 @@ __device__ inline int count_larger(const u64* keys, int count, u64 key) {
   int larger = 0;
   for (int i = threadIdx.x; i < count; i += THREADS) larger += keys[i] > key;
   return block_sum<THREADS>(larger);
+}
+
+// Shares the keys out among a block of SELECT_THREADS, with several loads in flight.
+template <class Visit>
+__device__ inline void for_each_key(const u64* keys, int count, Visit visit) {
+  constexpr int AHEAD = 8;
+  for (int first = threadIdx.x; first < count; first += AHEAD * SELECT_THREADS) {
+    u64 loaded[AHEAD];
+#pragma unroll
+    for (int i = 0; i < AHEAD; ++i)
+      if (first + i * SELECT_THREADS < count) loaded[i] = keys[first + i * SELECT_THREADS];
+#pragma unroll
+    for (int i = 0; i < AHEAD; ++i)
+      if (first + i * SELECT_THREADS < count) visit(loaded[i]);
+  }
 }
 
 // A block of SELECT_THREADS copies the `wanted` largest keys to `chosen`, in no order, with at most
@@ -83,8 +102,9 @@ __device__ inline int gather_largest(const u64* keys, int count, int wanted, u64
     const int high_bin = BINS - 1 - 2 * thread;
     histogram[high_bin] = histogram[high_bin - 1] = 0;
     __syncthreads();
-    for (int i = thread; i < count; i += SELECT_THREADS)
-      if ((keys[i] & ~span) == lowest) atomicAdd(&histogram[(keys[i] & span) >> shift], 1);
+    for_each_key(keys, count, [&](u64 key) {
+      if ((key & ~span) == lowest) atomicAdd(&histogram[(key & span) >> shift], 1);
+    });
     __syncthreads();
 
     const int high = histogram[high_bin], both = high + histogram[high_bin - 1];
@@ -111,7 +131,8 @@ __device__ inline int gather_largest(const u64* keys, int count, int wanted, u64
   }
 
   __syncthreads();
-  for (int i = thread; i < count; i += SELECT_THREADS)
-    if (keys[i] >= lowest) chosen[atomicAdd(&written, 1)] = keys[i];
+  for_each_key(keys, count, [&](u64 key) {
+    if (key >= lowest) chosen[atomicAdd(&written, 1)] = key;
+  });
   return above + tied;
 }

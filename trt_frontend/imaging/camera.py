@@ -2,7 +2,7 @@
 
 from collections.abc import Hashable
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any
 
 import cv2
@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from trt_frontend.errors import CalibrationError
+from trt_frontend.imaging.ray_table import RayTable
 
 _COEFFICIENT_COUNTS = {"plumb_bob": 5, "rational_polynomial": 8, "equidistant": 4}
 _MODEL_ALIASES = {
@@ -17,7 +18,8 @@ _MODEL_ALIASES = {
     "radial-tangential": "plumb_bob",
     "radtan": "plumb_bob",
 }
-_TOLERANCE_PX = 1e-3
+_TOLERANCE_PX = 1e-5
+_TABLE_TOLERANCE_PX = 1e-3
 _MAX_NEWTON_STEPS = 10
 
 
@@ -79,7 +81,9 @@ class Camera:
 
     @cached_property
     def _inverse(self) -> NDArray[np.float64]:
-        return np.vstack([np.linalg.inv(self.matrix)[:2], (0, 0, 1)])
+        inverse = np.eye(3)
+        inverse[:2, :2] = np.linalg.inv(self.matrix[:2, :2])
+        return inverse
 
     def rectified(self) -> "Camera":
         """Describe the images that `image_proc` makes from these: only P applies to them."""
@@ -91,21 +95,32 @@ class Camera:
         A row is NaN where no ray in front of the camera lands on that pixel.
         """
         pixels = np.asarray(keypoints, np.float64).reshape(-1, 2)
-        if self._is_ideal and len(pixels):
-            return np.asarray(cv2.transform(pixels[None], self._inverse)[0], np.float32)
-        u, v = pixels.T
-        (fx, skew, cx), (_, fy, cy), _ = self.matrix
+        if not len(pixels):
+            return np.empty((0, 3), np.float32)
+        if self._is_ideal:
+            centred = pixels - self.matrix[:2, 2]  # first, so that the axis comes out as exactly 0
+            return np.asarray(cv2.transform(centred[None], self._inverse)[0], np.float32)
+        rays = np.empty((len(pixels), 3), np.float32)
         with np.errstate(all="ignore"):
-            y = (v - cy) / fy
-            points = (u - cx - skew * y) / fx + 1j * y
             if self.model == "equidistant":
-                points = self._undistort_fisheye(points)
+                points = self._undistort_fisheye(self._normalise(*pixels.T))
+                x, y = points.real, points.imag
             else:
-                points = self._undistort_pinhole(points)
-            rays = np.ones((len(points), 3), np.float32)
-            rays[:, 0], rays[:, 1] = points.real, points.imag
-        rays[~np.isfinite(points)] = np.nan
+                x, y = self._table(pixels)
+            rays[:, 0], rays[:, 1], rays[:, 2] = x, y, 1
+            if not (is_ray := np.isfinite(x + y)).all():
+                rays[~is_ray] = np.nan
         return rays
+
+    @cached_property
+    def _table(self) -> RayTable:
+        """Only the pinhole models iterate, and so are worth one."""
+        return _table_for(self)
+
+    def _normalise(self, u: NDArray[Any], v: NDArray[Any]) -> NDArray[Any]:
+        (fx, skew, cx), (_, fy, cy), _ = self.matrix.tolist()
+        y = (v - cy) / fy
+        return np.asarray((u - cx - skew * y) / fx + 1j * y)
 
     # OpenCV's undistortPoints is not used: its fixed-point iteration stalls or diverges in the
     # corners of strong lenses, and it does not say when. Points below are complex, x + iy.
@@ -170,6 +185,14 @@ class Camera:
             radii = np.tan(angles) * self._radial_gain(np.tan(angles) ** 2)[0]
         end = 1 + int(np.argmin(np.append(np.diff(radii) > 0, False)))
         return radii[:end], angles[:end]
+
+
+@lru_cache(maxsize=16)
+def _table_for(camera: Camera) -> RayTable:
+    def solve(pixels: NDArray[Any]) -> NDArray[Any]:
+        return camera._undistort_pinhole(camera._normalise(pixels.real, pixels.imag))
+
+    return RayTable(camera.width, camera.height, solve, _TABLE_TOLERANCE_PX / camera.matrix[0, 0])
 
 
 def camera_from_info(info: Any) -> Camera | None:

@@ -12,6 +12,25 @@ extern "C" __global__ void to_grey(const ImageView* source, u8* grey, int width,
   grey[y * width + x] = value;
 }
 
+// The grid copies a dense grey image of `pixels` from pinned memory, 16 aligned bytes to a thread
+// at a time. It also copies the `word_count` (at most one a thread) words that begin with the
+// image's view. Blocks are few, since their reads of that view cross the bus one after another.
+extern "C" __global__ void fetch_grey(const u32* host_words, u32* words, int word_count, u8* grey,
+                                      int pixels) {
+  __shared__ __align__(8) u32 address[2];
+  if (threadIdx.x < (blockIdx.x ? 2 : word_count)) {
+    const u32 word = host_words[threadIdx.x];
+    if (threadIdx.x < 2) address[threadIdx.x] = word;
+    if (blockIdx.x == 0) words[threadIdx.x] = word;
+  }
+  __syncthreads();
+  const u8* source = *(const u8**)address;
+  const int thread = blockIdx.x * blockDim.x + threadIdx.x;
+  for (int i = thread; i < pixels / 16; i += gridDim.x * blockDim.x)
+    ((uint4*)grey)[i] = ((const uint4*)source)[i];
+  if (const int i = pixels / 16 * 16 + thread; i < pixels) grey[i] = source[i];
+}
+
 // One block makes one tile's table, and one of its 256 threads one entry. Tiles overhang the image,
 // so reads are reflected into it. `tables` holds TILES x TILES x 256 bytes.
 extern "C" __global__ void clahe_tables(const u8* grey, int width, int height, int2 tile,

@@ -5,12 +5,14 @@ from pathlib import Path
 import numpy as np
 
 from trt_frontend.backend.kernels import PIXEL_BLOCK, Kernels, pixel_grid
-from trt_frontend.backend.memory import DeviceBuffer
+from trt_frontend.backend.memory import DeviceBuffer, StagedBuffer
 from trt_frontend.backend.streams import Stream
 from trt_frontend.imaging.grey import CLAHE_TILES, clahe_tile_size
 
 SOURCE = Path(__file__).with_name("grey.cu")
 DEFINES = {"TILES": CLAHE_TILES}
+
+_FETCH_LAUNCH = (8,), (1024,)
 
 
 class GreyStage:
@@ -25,6 +27,18 @@ class GreyStage:
     def enqueue(self, grey: DeviceBuffer, width: int, height: int) -> None:
         launch, grid = self._kernels.launch, pixel_grid(width, height)
         launch("to_grey", grid, PIXEL_BLOCK, self._source, grey, width, height)
+        self._equalise(grey, width, height)
+
+    def enqueue_from_host(
+        self, inputs: StagedBuffer, grey: DeviceBuffer, width: int, height: int
+    ) -> None:
+        """Upload `inputs`, and the `Frame.pinned_view` that it begins with, in one kernel."""
+        words = np.uint64(inputs.host_address), inputs, inputs.nbytes // 4
+        self._kernels.launch("fetch_grey", *_FETCH_LAUNCH, *words, grey, width * height)
+        self._equalise(grey, width, height)
+
+    def _equalise(self, grey: DeviceBuffer, width: int, height: int) -> None:
+        launch, grid = self._kernels.launch, pixel_grid(width, height)
         if self._bin_limit is not None:
             image = grey, width, height, np.array(clahe_tile_size(width, height), np.int32)
             tiles = CLAHE_TILES, CLAHE_TILES

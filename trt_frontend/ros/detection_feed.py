@@ -111,12 +111,16 @@ class DetectionFeed:
                 self._missed = None
             self._arrived.notify()
 
+    def is_in_use(self) -> bool:
+        """Whether anybody publishes detections, or ever has."""
+        self._had_publisher |= bool(self._node.count_publishers(self._name))
+        return self._had_publisher or bool(self._entries)
+
     def detections_for(self, picture: Picture) -> Detections | None:
         """Return the frame's own detections, or else recent ones. Call from the worker."""
-        has_publisher = bool(self._node.count_publishers(self._name))
-        self._had_publisher |= has_publisher
-        if not (self._had_publisher or self._entries):
+        if not self.is_in_use():
             return None
+        has_publisher = bool(self._node.count_publishers(self._name))
         deadline = time.monotonic() + self._timeout_s
         with self._arrived:
             while not (entry := self._take(picture)) and has_publisher and self._may_wait(deadline):

@@ -1,5 +1,8 @@
 """The `orb` and `superpoint` nodes."""
 
+import math
+import time
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -22,6 +25,8 @@ from trt_frontend.ros.parameters import MaskingParameters
 from trt_frontend.ros.processor_node import ProcessorNode
 from trt_frontend.ros.subscriptions import beside
 
+_QUICK_S = 0.005
+
 
 class ExtractorNode(ProcessorNode):
     other_parameter_sets = (MaskingParameters,)
@@ -32,6 +37,8 @@ class ExtractorNode(ProcessorNode):
         self._feeds: list[DetectionFeed] = []
         self._clouds: list[Publisher] = []
         self._overlay: Publisher = None
+        self._last_frame_s, self._idle_since = math.inf, 0.0
+        self._on_executor = False
 
     def warm_up(self, image: Pixels) -> None:
         self.processor.extract(image)
@@ -68,23 +75,54 @@ class ExtractorNode(ProcessorNode):
         own = {name: value for name, value in changes.items() if name in self._masking.settings()}
         self._masking = self._masking.with_live_changes(own)
 
+    def queue_frame(self, work: Callable[[], None], received_at: float) -> None:
+        """Do a quick frame at once: waking the worker and sharing the GIL would take longer."""
+        if self._is_quick(received_at) and self.worker.busy.acquire(blocking=False):
+            try:
+                self._on_executor = True
+                self._process(work, received_at)
+            finally:
+                self._on_executor = False
+                self.worker.busy.release()
+        else:
+            super().queue_frame(work, received_at)
+
+    def _is_quick(self, received_at: float) -> bool:
+        """Never for a frame that may wait for other messages, nor when frames come too fast."""
+        if self._last_frame_s >= min(_QUICK_S, received_at - self._idle_since):
+            return False
+        is_wanted = self.options.lossless or self.worker.backlog or self.worker.is_wanted_elsewhere
+        return not is_wanted and not any(feed.is_in_use() for feed in self._feeds)
+
     def process(self, views: list[tuple[CameraInput, Picture]]) -> None:
-        results = []
-        for side, (camera, picture) in enumerate(views):
-            frame = picture.frame()
-            features = self.processor.extract(frame, self._mask(side, camera, picture))
-            cloud = features_to_msg(features, picture.header, camera.camera_for(frame))
-            results.append((frame, features, cloud))
+        self._last_frame_s, started = math.inf, time.monotonic()
+        self._publish_features(views)
+        self._idle_since = time.monotonic()
+        if self.processor.device == "cuda":
+            self._last_frame_s = self._idle_since - started
+
+    def _publish_features(self, views: list[tuple[CameraInput, Picture]]) -> None:
+        frames = [picture.frame() for _, picture in views]
+        masks = [self._mask(side, *view) for side, view in enumerate(views)]
+        if len(views) == 1:
+            found = [self.processor.extract(frames[0], masks[0])]
+        else:
+            found = self.processor.extract_batch(frames, masks)
+        clouds = [
+            features_to_msg(features, picture.header, camera.camera_for(frame))
+            for (camera, picture), frame, features in zip(views, frames, found, strict=True)
+        ]
         # Only now, so that a pair comes out whole or not at all.
-        for publisher, (_, _, cloud) in zip(self._clouds, results, strict=False):
+        for publisher, cloud in zip(self._clouds, clouds, strict=False):
             publisher.publish(cloud)
         if self._overlay.get_subscription_count():
-            frame, features, cloud = results[0]
-            self._overlay.publish(image_to_msg(draw_features(frame.pixels, features), cloud.header))
+            overlay = draw_features(frames[0].pixels, found[0])
+            self._overlay.publish(image_to_msg(overlay, clouds[0].header))
 
     def _mask(self, side: int, camera: CameraInput, picture: Picture) -> Frame | Pixels | None:
         fixed, masking = camera.mask_for(picture.frame()), self._masking
-        detections = self._feeds[side].detections_for(picture) if self._feeds else None
+        may_wait = self._feeds and not self._on_executor
+        detections = self._feeds[side].detections_for(picture) if may_wait else None
         if not detections:
             return fixed
         use_masks = masking.masking == "masks"

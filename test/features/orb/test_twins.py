@@ -54,6 +54,8 @@ def test_a_dense_lattice_of_corners_with_tied_scores():
         {"max_keypoints": 8000},
         {"levels": 16, "scale_factor": 1.1},
         {"levels": 3, "scale_factor": 2},
+        {"levels": 5, "scale_factor": 1.63},
+        {"levels": 1},
         {"fast_threshold": 5, "min_fast_threshold": 60},
     ],
     ids=str,

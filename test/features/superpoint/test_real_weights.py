@@ -2,7 +2,7 @@ import cv2
 import numpy as np
 import pytest
 from safetensors.numpy import save_file
-from support.quality import agreement, oxford_matches
+from support.quality import agreement, assert_identical, oxford_matches
 from support.superpoint_weights import as_rpautrat, exported_weights
 
 from trt_frontend import SuperPointExtractor
@@ -40,3 +40,6 @@ def test_tensorrt_keeps_the_cpus_key_points(models, data, euroc, tmp_path, case)
         share, cosine = agreement(gpu.extract(image), cpu.extract(image), within_px=1)
         assert share >= 0.95
         assert cosine >= 0.99
+    images = [euroc, euroc[::-1], euroc[:200, 5:], np.dstack([euroc] * 3), euroc[:, ::-1]]
+    for found, image in zip(gpu.extract_batch(images), images, strict=True):
+        assert_identical(found, gpu.extract(image))

@@ -4,17 +4,17 @@ from typing import Any
 
 import cv2
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
+from numpy.lib.stride_tricks import as_strided
 from numpy.typing import NDArray
 
-from trt_frontend.backend.frames import Frame
+from trt_frontend.backend.frames import MAX_SIDE, Frame
 from trt_frontend.backend.result_table import Columns
-from trt_frontend.features.extractor import Rows, prepare_on_cpu
+from trt_frontend.features.extractor import Pipeline, Rows, prepare_on_cpu
 from trt_frontend.features.orb.arithmetic import angle_degrees, blur, cosine_and_sine
+from trt_frontend.features.orb.corners import Integers, best_corners, find_corners
 from trt_frontend.features.orb.parameters import OrbParameters
 from trt_frontend.features.orb.pattern import MOMENT_WEIGHTS, PAIRS
-from trt_frontend.features.orb.pyramid import BORDER, PATCH_SIZE, TILE, Level, plan_levels
-from trt_frontend.features.selection import scramble, unmasked
+from trt_frontend.features.orb.pyramid import BORDER, PATCH_SIZE, plan_levels
 from trt_frontend.imaging.portable import Pixels
 from trt_frontend.imaging.resize import resize
 
@@ -26,93 +26,76 @@ COLUMNS: Columns = {
     "octaves": (np.int32, ()),
     "descriptors": (np.uint8, (32,)),
 }
-_FAST_RADIUS = 3
+_MOMENTS = np.ascontiguousarray(MOMENT_WEIGHTS.T, np.float32)
+# Many pairs share a point. `_ENDS` has each pair's first point, then each pair's second.
+_POINTS, _ENDS = np.unique(np.vstack([PAIRS[:, :2], PAIRS[:, 2:]]), axis=0, return_inverse=True)
+_REACH = int(np.abs(_POINTS).max())
+_COORDINATES = np.arange(-_REACH, _REACH + 1, dtype=np.float32)[:, None, None]
+_POINT_X, _POINT_Y = (_POINTS + _REACH).T.astype(np.intp)
+_CORNERS_IN_CACHE = 64
+_NO_FRACTIONS: Any = None
 
-Integers = NDArray[np.int64]
+Floats = NDArray[np.float32]
 
 
-class CpuOrb:
+class CpuOrb(Pipeline[OrbParameters]):
     def run(self, image: Frame, mask: Frame | None, parameters: OrbParameters) -> Rows:
-        pixels = prepare_on_cpu(image, parameters)
-        parts = [{name: np.empty((0, *shape), dtype) for name, (dtype, shape) in COLUMNS.items()}]
-        for octave, level in enumerate(plan_levels(image.width, image.height, parameters)):
+        pixels, keep = prepare_on_cpu(image, parameters), mask.pixels if mask else None
+        levels = plan_levels(image.width, image.height, parameters)
+        if not levels:
+            return {name: np.empty((0, *shape), dtype) for name, (dtype, shape) in COLUMNS.items()}
+        corners, moments, blurred = [], [], []
+        for octave, level in enumerate(levels):
             if octave:
                 pixels = resize(pixels, (level.width, level.height))
-            corners = _find_corners(pixels, level, mask, parameters)
-            x, y, scores = corners[_rank(corners, level)[: level.quota]].T
-            angles, descriptors = _describe(pixels, x + BORDER, y + BORDER)
-            parts.append(
-                {
-                    "keypoints": _image_positions(x, y, level),
-                    "scores": scores.astype(np.float32),
-                    "angles": angles,
-                    "sizes": np.full(len(x), level.keypoint_size, np.float32),
-                    "octaves": np.full(len(x), octave, np.int32),
-                    "descriptors": descriptors,
-                }
-            )
-        return {name: np.concatenate([part[name] for part in parts]) for name in COLUMNS}
+            corners.append(best_corners(find_corners(pixels, level, keep, parameters), level))
+            moments.append(_moments(pixels, *corners[-1][:2] + BORDER))
+            blurred.append(blur(pixels))
+
+        counts = [each.shape[1] for each in corners]
+        x, y, scores = np.hstack(corners)
+        centres = np.stack([x, y], axis=1) + BORDER
+        angles = angle_degrees(*np.hstack(moments))
+        directions = np.stack(cosine_and_sine(angles), axis=1)
+        parts = (
+            np.split(each, np.cumsum(counts[:-1], dtype=int)) for each in (centres, directions)
+        )
+        samples = np.hstack(list(map(_sample, blurred, *parts)))
+        first_ends, second_ends = samples.take(_ENDS.reshape(2, -1), axis=0)
+        scales = np.repeat([level.scale for level in levels], counts)
+        return {
+            "keypoints": centres.astype(np.float32) * scales[:, None],
+            "scores": scores.astype(np.float32),
+            "angles": angles,
+            "sizes": np.repeat([np.float32(level.keypoint_size) for level in levels], counts),
+            "octaves": np.arange(len(levels), dtype=np.int32).repeat(counts),
+            "descriptors": np.packbits((first_ends < second_ends).T.copy(), 1, bitorder="little"),
+        }
 
 
-def _image_positions(x: Integers, y: Integers, level: Level) -> NDArray[np.float32]:
-    return (np.stack([x, y], axis=1) + BORDER).astype(np.float32) * level.scale
-
-
-def _find_corners(
-    pixels: Pixels, level: Level, mask: Frame | None, parameters: OrbParameters
-) -> Integers:
-    """Return rows of x, y and score, with positions counted from the level's inner part."""
-    margin = BORDER - _FAST_RADIUS
-    detector = cv2.FastFeatureDetector.create(parameters.lowest_threshold)
-    found = detector.detect(pixels[margin:-margin, margin:-margin], None)
-    corners = np.empty((len(found), 3), np.int64)
-    if found:
-        corners[:, :2] = np.asarray(cv2.KeyPoint.convert(found)) - _FAST_RADIUS
-        corners[:, 2] = [corner.response for corner in found]
-    if mask:
-        positions = _image_positions(corners[:, 0], corners[:, 1], level)
-        corners = corners[unmasked(mask.pixels, positions)]
-    x, y, scores = corners.T
-    tiles = y // TILE * level.width + x // TILE
-    strong = scores >= parameters.fast_threshold
-    tile_has_strong = np.bincount(tiles, strong) > 0
-    return np.asarray(corners[strong | ~tile_has_strong[tiles]])
-
-
-def _rank(corners: Integers, level: Level) -> NDArray[np.intp]:
-    """Order corners so that any prefix is evenly spread.
-
-    First comes the strongest of each grid cell; then the strongest of each 32, 16, 8 and 4 px
-    square; then the rest. Within each of these tiers, stronger corners come first.
-    """
-    x, y, scores = corners.T
-    order = np.argsort(-(scores << 32 | scramble(x, y)))
-    x, y = x[order], y[order]
-    tiers = np.zeros(len(order), np.int8)
-    leaders = np.arange(len(order))
-    for tier, bits in enumerate((2, 3, 4, 5), start=1):
-        leaders = leaders[_first_of_each((y[leaders] >> bits) * level.width + (x[leaders] >> bits))]
-        tiers[leaders] = tier
-    (columns, rows), (width, height) = level.grid, level.inner
-    tiers[_first_of_each(y * rows // height * columns + x * columns // width)] = 5
-    return order[np.argsort(-tiers, kind="stable")]
-
-
-def _first_of_each(cells: NDArray[Any]) -> NDArray[np.intp]:
-    return np.sort(np.unique(cells, return_index=True)[1])
-
-
-def _describe(pixels: Pixels, x: Integers, y: Integers) -> tuple[NDArray[np.float32], Pixels]:
-    radius = PATCH_SIZE // 2
-    patches = sliding_window_view(pixels, (PATCH_SIZE, PATCH_SIZE))[y - radius, x - radius]
+def _moments(pixels: Pixels, x: Integers, y: Integers) -> Floats:
+    radius, (height, width) = PATCH_SIZE // 2, pixels.shape
+    shape = height - 2 * radius, width - 2 * radius, PATCH_SIZE, PATCH_SIZE
+    patches = as_strided(pixels, shape, pixels.strides * 2)[y - radius, x - radius]
     # The moments are integers below 2^24, so float32 sums them exactly in any order.
     flat = patches.reshape(len(x), PATCH_SIZE**2).astype(np.float32)
-    moments = np.einsum("np,mp->mn", flat, np.ascontiguousarray(MOMENT_WEIGHTS.T, np.float32))
-    angles = angle_degrees(*moments)
+    return np.asarray(np.einsum("np,mp->mn", flat, _MOMENTS))
 
-    cosine, sine = (each[:, None] for each in cosine_and_sine(angles))
-    pattern_x, pattern_y = PAIRS.reshape(-1, 2).T.astype(np.float32)
-    columns = np.rint(pattern_x * cosine - pattern_y * sine).astype(np.intp) + x[:, None]
-    rows = np.rint(pattern_x * sine + pattern_y * cosine).astype(np.intp) + y[:, None]
-    samples = blur(pixels).take(rows * pixels.shape[1] + columns)
-    return angles, np.packbits(samples[:, 0::2] < samples[:, 1::2], axis=1, bitorder="little")
+
+def _sample(blurred: Pixels, centres: Integers, directions: Floats) -> Pixels:
+    """Read the rotated pattern: a row for each point, and a column for each corner.
+
+    Coordinates are small integers, so their products with the cosine and sine are looked up.
+    """
+    source = blurred[: MAX_SIDE - 1, : MAX_SIDE - 1]  # remap's limit; the last pixel is not read
+    along = _COORDINATES * directions
+    across = _COORDINATES * (directions[:, ::-1] * np.array([-1, 1], np.float32))
+    samples = np.empty((len(_POINTS), len(centres)), np.uint8)
+    for first in range(0, len(centres), _CORNERS_IN_CACHE):
+        some = slice(first, first + _CORNERS_IN_CACHE)
+        offsets = along[:, some].take(_POINT_X, axis=0)
+        offsets += across[:, some].take(_POINT_Y, axis=0)
+        places: Any = np.rint(offsets, out=offsets).astype(np.int16)
+        places += centres[some].astype(np.int16)
+        samples[:, some] = cv2.remap(source, places, _NO_FRACTIONS, cv2.INTER_NEAREST)
+    return samples

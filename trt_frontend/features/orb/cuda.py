@@ -2,91 +2,108 @@
 
 import struct
 from collections import Counter
-from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
+from numpy.typing import NDArray
 
 from trt_frontend.backend.driver import gpu
-from trt_frontend.backend.kernels import PIXEL_BLOCK, Kernels, pixel_grid
+from trt_frontend.backend.kernels import Kernels
 from trt_frontend.backend.memory import DeviceBuffer
-from trt_frontend.features.gpu_pipeline import SELECT_THREADS, GpuPipeline
+from trt_frontend.features.gpu_pipeline import SELECT_THREADS, GpuPipeline, Lane
 from trt_frontend.features.orb.cpu import COLUMNS
 from trt_frontend.features.orb.parameters import MAX_LEVELS, OrbParameters
 from trt_frontend.features.orb.pattern import MOMENT_WEIGHTS, PAIRS
-from trt_frontend.features.orb.pyramid import TILE, Level, plan_levels
+from trt_frontend.features.orb.pyramid import PATCH_SIZE, TILE, Level, plan_levels
+from trt_frontend.features.orb.strips import CHAIN, SPAN, plan_chains
 from trt_frontend.features.selection import SLACK
-from trt_frontend.imaging.resize import resize_taps
 
-SOURCE = Path(__file__).with_name("orb.cu")
-DEFINES = {"SLACK": SLACK, "MAX_LEVELS": MAX_LEVELS}
-
-_THREADS = 256
-_KEY_BYTES = 8
+_CORNER_THREADS, _DESCRIBE_THREADS, _DELIVER_THREADS, _SHRINK_BLOCK = 256, 128, 64, (32, 32)
+_KEY_BYTES, _ROW_BYTES = 8, 64
+_SPARE_BYTES = 64
+"""After the pyramid, for wide reads that run past the end of its last row."""
 _LEVEL = struct.Struct("12if")
 _SETTINGS = struct.Struct("ii")
 
+SOURCE = Path(__file__).with_name("orb.cu")
+DEFINES = {
+    "SLACK": SLACK,
+    "MAX_LEVELS": MAX_LEVELS,
+    "CHAIN": CHAIN,
+    "SPAN": SPAN,
+    "DESCRIBE_THREADS": _DESCRIBE_THREADS,
+}
+
 
 class CudaOrb(GpuPipeline[OrbParameters]):
+    most_lanes, plans_share_memory = 8, False
+
     def __init__(self, parameters: OrbParameters) -> None:
         with gpu():
             super().__init__(parameters, COLUMNS)
             self.kernels = Kernels(SOURCE, self.stream, **DEFINES)
             self.pattern = [
-                DeviceBuffer.holding(table, self.stream) for table in (PAIRS, MOMENT_WEIGHTS)
+                DeviceBuffer.holding(table, self.stream) for table in (PAIRS, _moment_words())
             ]
         self._parameters = parameters
 
-    def plan(self, width: int, height: int) -> "_Plan":
-        return _Plan(self, plan_levels(width, height, self._parameters), width * height)
+    def plan(self, lane: Lane, width: int, height: int) -> "_Plan":
+        return _Plan(self, lane, plan_levels(width, height, self._parameters), width * height)
 
     def pack_settings(self, parameters: OrbParameters) -> bytes:
         return _SETTINGS.pack(parameters.fast_threshold, parameters.lowest_threshold)
 
 
 class _Plan:
-    def __init__(self, orb: CudaOrb, levels: list[Level], image_pixels: int) -> None:
-        self._stream, self._launch, self._levels = orb.stream, orb.kernels.launch, levels
-        self._inputs, self._pattern = orb.inputs, orb.pattern
-        table, totals = _describe_levels(levels)
-        self._tiles = totals["tiles"]
-        self.grey = DeviceBuffer(max(totals["pixels"], image_pixels))  # level 0 comes first
-        self._table = DeviceBuffer.holding(np.frombuffer(table, np.uint8), orb.stream)
+    def __init__(self, orb: CudaOrb, lane: Lane, levels: list[Level], image_pixels: int) -> None:
+        stream = lane.stream
+        self._launch, self._level_count = orb.kernels.on(stream).launch, len(levels)
+        self._inputs, self._pattern = lane.inputs, orb.pattern
+        self._table, totals = _describe_levels(levels)
+        self._tiles, self._places = totals["tiles"], totals["chosen"]
+        # Level 0 comes first.
+        self.grey = DeviceBuffer(max(totals["pixels"], image_pixels) + _SPARE_BYTES)
         self._tally = DeviceBuffer(2 * MAX_LEVELS * 4 + totals["cells"] * _KEY_BYTES)
+        self._tally.clear(stream)
         self._candidates = DeviceBuffer(totals["candidates"] * _KEY_BYTES)
-        self._chosen = DeviceBuffer(totals["chosen"] * _KEY_BYTES)
-        self._taps = [
-            (
-                DeviceBuffer.holding(resize_taps(larger.width, smaller.width), orb.stream),
-                DeviceBuffer.holding(resize_taps(larger.height, smaller.height), orb.stream),
-            )
-            for larger, smaller in pairwise(levels)
+        self._chosen = DeviceBuffer(self._places * _KEY_BYTES)
+        self._quota = sum(level.quota for level in levels)
+        self._rows = DeviceBuffer(self._quota * _ROW_BYTES)
+        self._chains = [
+            (chain, [DeviceBuffer.holding(each, stream) for each in (chain.columns, chain.rows)])
+            for chain in plan_chains(levels)
         ]
 
     def enqueue(self) -> None:
-        if not self._levels:
+        if not self._quota:
             return
         launch, pyramid, table, tally = self._launch, self.grey, self._table, self._tally
-        tally.clear(self._stream)
-        offset = 0
-        for (larger, smaller), taps in zip(pairwise(self._levels), self._taps, strict=True):
-            source = pyramid.at(offset), larger.width
-            offset += larger.width * larger.height
-            size = smaller.width, smaller.height
-            target = pyramid.at(offset), *size
-            launch("shrink", pixel_grid(*size), PIXEL_BLOCK, *source, *target, *taps)
+        for (first, steps, columns, rows), strips in self._chains:
+            grid = len(columns), len(rows)
+            launch("shrink", grid, _SHRINK_BLOCK, table, first, steps, pyramid, *strips)
+        found = tally, self._candidates
+        launch(
+            "find_corners", (self._tiles,), (_CORNER_THREADS,), self._inputs, table, pyramid, *found
+        )
+        launch(
+            "select_corners", (self._level_count,), (SELECT_THREADS,), table, *found, self._chosen
+        )
+        chosen = table, pyramid, tally, self._chosen
+        launch(
+            "describe", (self._places,), (_DESCRIBE_THREADS,), *chosen, *self._pattern, self._rows
+        )
+        blocks = -(-self._quota // _DELIVER_THREADS)
+        launch("deliver", (blocks,), (_DELIVER_THREADS,), self._inputs, table, tally, self._rows)
 
-        count, candidates, chosen = len(self._levels), self._candidates, self._chosen
-        arguments = self._inputs, table, count, pyramid, tally, candidates
-        launch("find_corners", (self._tiles,), (_THREADS,), *arguments)
-        launch("select_corners", (count,), (SELECT_THREADS,), table, tally, candidates, chosen)
-        grid = max(level.quota for level in self._levels) + SLACK, count
-        buffers = self._inputs, table, pyramid, tally, chosen
-        launch("describe", grid, (_THREADS,), *buffers, *self._pattern)
+
+def _moment_words() -> NDArray[np.int8]:
+    """Pad the patch to 32x32, and give each four pixels their x weights, then their y."""
+    padded = np.pad(MOMENT_WEIGHTS.reshape(PATCH_SIZE, PATCH_SIZE, 2), ((0, 1), (0, 1), (0, 0)))
+    return padded.reshape(-1, 4, 2).transpose(0, 2, 1)
 
 
-def _describe_levels(levels: list[Level]) -> tuple[bytes, Counter[str]]:
-    """Pack orb.cu's `Level` array, and total what the levels need of each shared buffer."""
+def _describe_levels(levels: list[Level]) -> tuple[NDArray[np.uint8], Counter[str]]:
+    """Pack `Levels` of levels.cuh, and total what the levels need of each shared buffer."""
     table = b""
     totals: Counter[str] = Counter()
     for level in levels:
@@ -102,4 +119,5 @@ def _describe_levels(levels: list[Level]) -> tuple[bytes, Counter[str]]:
         shape = level.width, level.height, level.quota, level.keypoint_size, *level.grid
         table += _LEVEL.pack(*shape, tile_columns, *(totals[name] for name in needs), level.scale)
         totals.update(needs)
-    return table, totals
+    packed = struct.pack(f"i{MAX_LEVELS * _LEVEL.size}s", len(levels), table)
+    return np.frombuffer(packed, np.uint8), totals

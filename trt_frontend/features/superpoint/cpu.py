@@ -10,7 +10,7 @@ from trt_frontend.backend.cpu_network import CpuNetwork
 from trt_frontend.backend.frames import Frame
 from trt_frontend.backend.model import Model
 from trt_frontend.backend.tensors import onnx_inputs
-from trt_frontend.features.extractor import Rows, prepare_on_cpu
+from trt_frontend.features.extractor import Pipeline, Rows, prepare_on_cpu
 from trt_frontend.features.selection import scramble, unmasked
 from trt_frontend.features.superpoint.descriptors import CELL_CENTRE, DescriptorFormat, unit_length
 from trt_frontend.features.superpoint.layout import (
@@ -30,7 +30,7 @@ Floats = NDArray[np.float32]
 Indices = NDArray[np.intp]
 
 
-class CpuSuperPoint:
+class CpuSuperPoint(Pipeline[SuperPointParameters]):
     def __init__(
         self, model: Model, descriptors: DescriptorFormat, parameters: SuperPointParameters
     ) -> None:

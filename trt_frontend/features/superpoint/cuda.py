@@ -11,11 +11,11 @@ from trt_frontend.backend.kernels import PIXEL_BLOCK, Kernels, pixel_grid
 from trt_frontend.backend.memory import DeviceBuffer
 from trt_frontend.backend.model import Model
 from trt_frontend.backend.streams import Stream
-from trt_frontend.features.gpu_pipeline import SELECT_THREADS, GpuPipeline
+from trt_frontend.features.gpu_pipeline import SELECT_THREADS, GpuPipeline, Lane
 from trt_frontend.features.selection import SLACK
 from trt_frontend.features.superpoint.cpu import SUPPRESSION_ROUNDS
 from trt_frontend.features.superpoint.descriptors import DescriptorFormat
-from trt_frontend.features.superpoint.engine import open_engine
+from trt_frontend.features.superpoint.engine import open_network
 from trt_frontend.features.superpoint.layout import (
     CELL,
     HEAT_MAP,
@@ -25,11 +25,14 @@ from trt_frontend.features.superpoint.layout import (
     require_float,
 )
 from trt_frontend.features.superpoint.parameters import SuperPointParameters
+from trt_frontend.features.superpoint.stem import WHITE
 from trt_frontend.results import INT8_DESCRIPTOR_SCALE
 
 SOURCE = Path(__file__).with_name("superpoint.cu")
+STEM_SOURCE = Path(__file__).with_name("stem.cu")
 
 _THREADS = 256
+_STEM_THREADS, _STEM_BLOCKS_PER_PROCESSOR = 128, 2
 _KEY_BYTES = _TALLY_BYTES = 8
 _GEOMETRY = struct.Struct("6i2f")
 _SETTINGS = struct.Struct("f3i")
@@ -44,36 +47,44 @@ def defines(
 
 
 class CudaSuperPoint(GpuPipeline[SuperPointParameters]):
+    most_lanes, plans_share_memory = 2, True
+
     def __init__(
         self, model: Model, descriptors: DescriptorFormat, parameters: SuperPointParameters
     ) -> None:
         self.format = descriptors
         self.max_keypoints = parameters.max_keypoints
         with gpu():
-            self.engine, self.input = open_engine(model, parameters)
+            self.engine, self.input, self.stem = open_network(model, parameters)
             _, scores, dense = self.bind(self.input.usual, Stream())
             columns = descriptors.columns(dense.channels)
             self.dimensions = columns["descriptors"][1][0]
             super().__init__(parameters, columns)
             image, logits, maps = (
-                self.engine.dtypes[tensor.name].name for tensor in (self.input, scores, dense)
+                self.engine.dtypes[tensor.name].name
+                for tensor in (self.engine.inputs[0], scores, dense)
             )
             flags = defines(image, logits, maps, descriptors.dtype.name, dense.channels)
             self.kernels = Kernels(SOURCE, self.stream, **flags)
             self.pca: DeviceBuffer | np.uint64 = np.uint64(0)
             if pca := descriptors.pca:
                 self.pca = DeviceBuffer.holding(np.append(pca.mean, pca.basis), self.stream)
+            self.stem_launch = self.stem and (
+                Kernels(STEM_SOURCE, self.stream),
+                DeviceBuffer.holding(self.stem.weights, self.stream),
+            )
 
     def bind(self, size: Size, stream: Stream) -> tuple[Binding, FeatureMap, FeatureMap]:
-        network = self.engine.bind({self.input.name: self.input.shape(size)}, stream)
+        shape = self.stem.pooled_shape(size) if self.stem else self.input.shape(size)
+        network = self.engine.bind({self.engine.inputs[0].name: shape}, stream)
         shapes = {name: tensor.shape for name, tensor in network.outputs.items()}
         scores, dense = recognise_outputs(self.engine.plan.name, shapes, size)
         for output in scores, dense:
             require_float(self.engine.plan.name, output.name, network.outputs[output.name].dtype)
         return network, scores, dense
 
-    def plan(self, width: int, height: int) -> "_Plan":
-        return _Plan(self, width, height)
+    def plan(self, lane: Lane, width: int, height: int) -> "_Plan":
+        return _Plan(self, lane, width, height)
 
     def pack_settings(self, parameters: SuperPointParameters) -> bytes:
         return _SETTINGS.pack(
@@ -85,9 +96,9 @@ class CudaSuperPoint(GpuPipeline[SuperPointParameters]):
 
 
 class _Plan:
-    def __init__(self, owner: CudaSuperPoint, width: int, height: int) -> None:
-        self._stream, self._launch = owner.stream, owner.kernels.launch
-        self._inputs = owner.inputs
+    def __init__(self, owner: CudaSuperPoint, lane: Lane, width: int, height: int) -> None:
+        self._launch, self._stem = owner.kernels.launch, owner.stem_launch
+        self._inputs = lane.inputs
         self._wanted, self._projection = owner.max_keypoints, (owner.pca, owner.dimensions)
         content, size = owner.input.fit(width, height)
         self._network, self._scores, self._dense = owner.bind(size, owner.stream)
@@ -109,34 +120,46 @@ class _Plan:
 
         pixels = heat[0] * heat[1]
         self.grey = DeviceBuffer(width * height)
+        self._fitted = DeviceBuffer(2 * size[0] * size[1] if self._stem else 0)
         self._heat = DeviceBuffer(pixels * 4)
-        self._zeroed = DeviceBuffer(_TALLY_BYTES + pixels)  # the tally, then `decided_in`
+        self._decided_in = DeviceBuffer(pixels)
+        self._tally = DeviceBuffer(_TALLY_BYTES)
         self._candidates = DeviceBuffer(pixels * _KEY_BYTES)
         self._chosen = DeviceBuffer((self._wanted + SLACK) * _KEY_BYTES)
 
     def enqueue(self) -> None:
-        launch, geometry, heat, tally = self._launch, self._geometry, self._heat, self._zeroed
-        tensors = self._network.inputs | self._network.outputs
-        image, scores, dense = (
-            (tensors[each.name].buffer, each.as_argument())
-            for each in (self._image, self._scores, self._dense)
+        launch, geometry, heat, tally = self._launch, self._geometry, self._heat, self._tally
+        self._enqueue_network()
+        outputs = self._network.outputs
+        scores, dense = (
+            (outputs[each.name].buffer, each.as_argument(outputs[each.name].is_packed))
+            for each in (self._scores, self._dense)
         )
-        self._zeroed.clear(self._stream)
-        grid = pixel_grid(self._image.width, self._image.height)
-        launch("prepare", grid, PIXEL_BLOCK, self.grey, geometry, *image)
-        self._network.enqueue()
+        fresh = np.array([each.address for each in (heat, self._decided_in, tally)], np.uint64)
         if self._scores.channels == HEAT_MAP:
-            launch("copy_heat", self._heat_grid, PIXEL_BLOCK, *scores, geometry, heat)
+            launch("copy_heat", self._heat_grid, PIXEL_BLOCK, *scores, geometry, fresh)
         else:
-            grid = -(-self._scores.width // 32), self._scores.height
-            launch("unfold_heat", grid, (32, CELL), *scores, geometry, heat)
+            grid = -(-self._scores.width // PIXEL_BLOCK[1]), self._scores.height
+            launch("unfold_heat", grid, PIXEL_BLOCK, *scores, geometry, fresh)
 
         frame = self._inputs, geometry, heat
         for index in range(SUPPRESSION_ROUNDS):
-            state = self._zeroed.at(_TALLY_BYTES), index + 1, tally, self._candidates
+            state = self._decided_in, index + 1, tally, self._candidates
             launch("suppress", self._heat_grid, PIXEL_BLOCK, *frame, *state)
         selection = tally, self._candidates, self._wanted, self._chosen
         launch("select_keypoints", (1,), (SELECT_THREADS,), self._inputs, *selection)
         chosen = tally, self._chosen, self._wanted
         sampling = *dense, self._cells_per_pixel, *self._projection
         launch("describe", (self._wanted + SLACK,), (_THREADS,), *frame, *chosen, *sampling)
+
+    def _enqueue_network(self) -> None:
+        (fed,), image = self._network.inputs.values(), self._image
+        prepared, white = (self._fitted, WHITE) if self._stem else (fed.buffer, 255.0)
+        arguments = self.grey, self._geometry, prepared, image.as_argument(), white
+        self._launch("prepare", pixel_grid(image.width, image.height), PIXEL_BLOCK, *arguments)
+        if self._stem:
+            kernels, weights = self._stem
+            grid = (_STEM_BLOCKS_PER_PROCESSOR * gpu().multiprocessors,)
+            size = np.array([image.width, image.height], np.int32)
+            kernels.launch("stem", grid, (_STEM_THREADS,), prepared, size, weights, fed.buffer)
+        self._network.enqueue()

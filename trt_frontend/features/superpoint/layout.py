@@ -88,8 +88,8 @@ class FeatureMap:
             return array.reshape(self.height, self.width, self.channels).transpose(2, 0, 1)
         return array.reshape(self.channels, self.height, self.width)
 
-    def as_argument(self) -> NDArray[np.int32]:
-        return map_layout(self.channels, self.height, self.width, self.channels_last)
+    def as_argument(self, is_packed: bool = False) -> NDArray[np.int32]:
+        return map_layout(self.channels, self.height, self.width, self.channels_last, is_packed)
 
 
 def recognise_input(

@@ -16,7 +16,7 @@ struct Geometry {
   float scale_x, scale_y;  // image pixels per network pixel
 };
 
-struct Tally {  // zeroed before each frame
+struct Tally {
   int candidates, chosen;
 };
 
@@ -34,7 +34,7 @@ typedef FrameInputs<Results, Settings> Inputs;
 // One thread writes one pixel of the network's input: the mean of the image area that it covers,
 // which is one pixel unless the image shrinks. The area is clamped to the image.
 extern "C" __global__ void prepare(const u8* grey, Geometry geometry, INPUT* input,
-                                   MapLayout layout) {
+                                   MapLayout layout, float white) {
   const auto [x, y] = thread_pixel();
   if (x >= layout.width || y >= layout.height) return;
   const float left = min(x, geometry.content_width - 1) * geometry.scale_x;
@@ -47,58 +47,60 @@ extern "C" __global__ void prepare(const u8* grey, Geometry geometry, INPUT* inp
       sum += grey[row * geometry.image_width + column] *
              (fminf(column + 1, right) - fmaxf(column, left)) *
              (fminf(row + 1, bottom) - fmaxf(row, top));
-  const float value = sum / ((right - left) * (bottom - top)) / 255;
+  const float value = sum / ((right - left) * (bottom - top)) / white;
   for (int channel = 0; channel < layout.channels; ++channel)
     store(input + layout.offset(channel, x, y), value);
 }
 
+// Whichever kernel makes the heat map also starts suppression afresh.
+struct Heat {
+  float* scores;
+  u8* decided_in;
+  Tally* tally;
+
+  __device__ void write(const Geometry& geometry, int x, int y, float score) const {
+    if (x >= geometry.heat_width || y >= geometry.heat_height) return;
+    scores[y * geometry.heat_width + x] = score;
+    decided_in[y * geometry.heat_width + x] = 0;
+    if (x == 0 && y == 0) tally->candidates = 0;
+  }
+};
+
 // One thread copies one pixel of a network's own heat map, which is at least as large as ours.
 extern "C" __global__ void copy_heat(const SCORES* scores, MapLayout layout, Geometry geometry,
-                                     float* heat) {
+                                     Heat heat) {
   const auto [x, y] = thread_pixel();
   if (x < geometry.heat_width && y < geometry.heat_height)
-    heat[y * geometry.heat_width + x] = load(scores + layout.offset(0, x, y));
+    heat.write(geometry, x, y, load(scores + layout.offset(0, x, y)));
 }
 
-// A block of 32x8 threads unfolds 32 cells, and one thread one row of a cell's 8x8 pixels. Reads
-// are clamped to the map's last column, and writes are tested against the heat map's size.
+// A block of 32x8 threads unfolds eight cells of row blockIdx.y, and one warp one cell, two pixels
+// to a lane. Cells are tested against the map's width, and writes against the heat map's size.
 extern "C" __global__ void unfold_heat(const SCORES* scores, MapLayout layout, Geometry geometry,
-                                       float* heat) {
-  __shared__ float3 row_statistics[CELL][32];
-  __shared__ float row_weights[CELL][32];
-  const int lane = threadIdx.x, row = threadIdx.y, cell_x = blockIdx.x * 32 + lane;
+                                       Heat heat) {
+  const int lane = threadIdx.x, cell_x = blockIdx.x * blockDim.y + threadIdx.y;
+  if (cell_x >= layout.width) return;
   const auto channel = [&](int index) {
-    return load(scores + layout.offset(index, min(cell_x, layout.width - 1), blockIdx.y));
+    return load(scores + layout.offset(index, cell_x, blockIdx.y));
   };
-  float values[CELL];
-  for (int i = 0; i < CELL; ++i) values[i] = channel(row * CELL + i);
+  float upper = channel(lane), lower = channel(32 + lane);
 
   if (layout.channels > CELL * CELL) {
-    const auto merge = [](float3 a, float3 b) {  // lowest, highest, sum
-      return make_float3(fminf(a.x, b.x), fmaxf(a.y, b.y), a.z + b.z);
-    };
-    float3 own = make_float3(values[0], values[0], values[0]);
-    for (int i = 1; i < CELL; ++i) own = merge(own, make_float3(values[i], values[i], values[i]));
-    row_statistics[row][lane] = own;
-    __syncthreads();
-    const float no_point = channel(CELL * CELL);
-    float3 all = make_float3(no_point, no_point, no_point);
-    for (int i = 0; i < CELL; ++i) all = merge(all, row_statistics[i][lane]);
-
-    float weights[CELL], sum = 0;
-    for (int i = 0; i < CELL; ++i) sum += weights[i] = expf(values[i] - all.y);
-    row_weights[row][lane] = sum;
-    __syncthreads();
-    sum = expf(no_point - all.y);
-    for (int i = 0; i < CELL; ++i) sum += row_weights[i][lane];
-    const bool is_probability = all.x >= 0 && fabsf(all.z - 1) < 0.01f;
-    for (int i = 0; i < CELL && !is_probability; ++i) values[i] = weights[i] / sum;
+    const float no_point = channel(CELL * CELL), total = warp_sum(upper + lower) + no_point;
+    const bool is_probability = __all_sync(ALL_LANES, fminf(fminf(upper, lower), no_point) >= 0) &&
+                                fabsf(total - 1) < 0.01f;
+    float highest = fmaxf(fmaxf(upper, lower), no_point);
+    for (int lanes = 16; lanes; lanes /= 2)
+      highest = fmaxf(highest, __shfl_xor_sync(ALL_LANES, highest, lanes));
+    if (!is_probability) {
+      upper = expf(upper - highest), lower = expf(lower - highest);
+      const float sum = warp_sum(upper + lower) + expf(no_point - highest);
+      upper /= sum, lower /= sum;
+    }
   }
-
-  const int y = blockIdx.y * CELL + row;
-  for (int i = 0; i < CELL; ++i)
-    if (cell_x * CELL + i < geometry.heat_width && y < geometry.heat_height)
-      heat[y * geometry.heat_width + cell_x * CELL + i] = values[i];
+  const int x = cell_x * CELL + lane % CELL, y = blockIdx.y * CELL + lane / CELL;
+  heat.write(geometry, x, y, upper);
+  heat.write(geometry, x, y + CELL / 2, lower);
 }
 
 // Scores are positive, so their bits sort as they do, and their sign bit can be dropped.
@@ -160,6 +162,7 @@ extern "C" __global__ void suppress(const Inputs* inputs, Geometry geometry, con
     const int columns = min(centre + settings.radius, width - 1) - left + 1;
     const int area = columns * (min(y + settings.radius, height - 1) - top + 1);
     bool beaten = false;
+#pragma unroll 3
     for (int i = lane; i < area; i += 32)
       beaten |= key_at(left + i % columns, top + i / columns) > contender;
     if (__any_sync(ALL_LANES, beaten)) continue;

@@ -1,0 +1,101 @@
+import dataclasses
+import json
+from types import SimpleNamespace
+
+import cv2
+import pytest
+
+from trt_frontend import OrbExtractor
+from trt_frontend.bench import checks, orb, workload
+from trt_frontend.bench.report import Entry
+from trt_frontend.cli.main import main
+
+
+@pytest.fixture
+def bench(room, tmp_path, monkeypatch):
+    monkeypatch.setattr(orb, "LARGE_SIZES", [(800, 600)])
+    cv2.imwrite(str(tmp_path / "room.png"), room)
+
+    def bench(*words, status=0):
+        given = [tmp_path / "room.png", "--seconds", "0.01", "-o", tmp_path / "out.json", *words]
+        assert main(["bench", *map(str, given)]) == status
+        report = json.loads((tmp_path / "out.json").read_text())
+        return {each["name"]: each for each in report["results"]}
+
+    return bench
+
+
+def test_orb_is_timed_beside_opencv_and_what_is_left_out_says_why(bench, device, capsys):
+    results = bench("--device", device, "--only", "orb", "superpoint", "detector")
+    ours, peer = results["ORB on the CPU"], results["cv2.ORB"]
+    assert 0 < ours["median_ms"] <= ours["p99_ms"]
+    assert ours["figures"]["times_opencv"] == pytest.approx(ours["median_ms"] / peer["median_ms"])
+    assert ours["figures"]["keypoints"] == 1000
+    assert results["ORB, 8000 key points"]["figures"]["keypoints"] > 1000
+    assert all(each["checked"] for name, each in results.items() if name.startswith("ORB"))
+    assert ("ORB, 8 cameras" in results) == (device == "cuda")
+    assert "--model" in results["SuperPoint"]["missing"]
+    table = capsys.readouterr().out
+    assert f"{ours['median_ms']:.3f}" in table
+    assert "not run: name a model with --detector" in table
+
+
+def test_a_wrong_answer_is_shown_and_fails_the_command(bench, monkeypatch, capsys):
+    extract = OrbExtractor.extract
+
+    def off_by_its_height(self, image):
+        found = extract(self, image[:200, :200])
+        return dataclasses.replace(found, descriptors=found.descriptors + len(image) % 251)
+
+    monkeypatch.setattr(OrbExtractor, "extract", off_by_its_height)
+    assert bench("--device", "cpu", "--only", "orb", status=1)["ORB on the CPU"]["wrong"]
+    printed = capsys.readouterr()
+    assert "WRONG" in printed.out
+    assert "wrong results from: ORB on the CPU" in printed.err
+
+
+def test_networks_are_timed_on_the_cpu(bench, dot_model, patch_model):
+    models = "--model", dot_model, "--detector", patch_model
+    results = bench("--device", "cpu", "--only", "superpoint", "detector", *models)
+    assert results["SuperPoint on the CPU"]["samples"] >= 3
+    assert results["transformers"]["missing"]
+    assert "ms_over_the_network" in results["Detector, 1280x720 BGR"]["figures"]
+
+
+def test_a_real_node_is_timed_beside_an_echo(bench, device):
+    pytest.importorskip("rclpy")
+    results = bench("--device", device, "--only", "nodes")
+    node = results["The orb node"]
+    assert node["checked"] == "equal to the library's bytes"
+    assert node["figures"]["configure_s"] > 0
+    assert node["figures"]["host_mb"] > 20
+    assert results["An echo of 68 kB"]["samples"]
+
+
+@pytest.mark.parametrize("option", ["--model", "--detector"])
+def test_a_missing_model_is_refused_before_any_timing(option, tmp_path, capsys):
+    assert main(["bench", option, str(tmp_path / "none.onnx")]) == 1
+    printed = capsys.readouterr()
+    assert "none.onnx" in printed.err
+    assert not printed.out
+
+
+def test_the_clock_rotates_through_its_inputs_and_leaves_out_the_warm_up(monkeypatch):
+    clock, seen = SimpleNamespace(now=0), []
+    monkeypatch.setattr(workload, "time", SimpleNamespace(perf_counter=lambda: clock.now))
+
+    def work(seconds):
+        clock.now += seconds if seen else 100
+        seen.append(seconds)
+
+    entry = workload.Workload([], "cpu", 59, {}, {}, False).time("work", work, [1, 2, 3])
+    assert seen == [1, 2, 3] * 11
+    assert (entry.median_ms, entry.p99_ms, entry.samples) == (2000, 3000, 30)
+
+
+def test_features_elsewhere_do_not_count_as_close(room):
+    found = OrbExtractor(device="cpu").extract(room)
+    moved = dataclasses.replace(found, keypoints=found.keypoints + 5)
+    assert checks.with_agreement(Entry("same"), [found], [found], 0.95).figures["share_kept"] == 1
+    assert checks.with_agreement(Entry("moved"), [moved], [found], 0.95).wrong
+    assert not checks.are_identical([moved], [found])

@@ -1,0 +1,82 @@
+"""A detector from a frame to boxes, beside its bare engine."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from trt_frontend.backend.calibrated import at_precision
+from trt_frontend.backend.cpu_network import CpuNetwork
+from trt_frontend.backend.driver import gpu
+from trt_frontend.backend.model import Model
+from trt_frontend.backend.streams import Stream, replay_of
+from trt_frontend.backend.tensors import onnx_inputs
+from trt_frontend.bench.checks import CHECKED_FRAMES
+from trt_frontend.bench.gpu_memory import in_each_memory
+from trt_frontend.bench.report import Entry
+from trt_frontend.bench.workload import Workload
+from trt_frontend.detection.calibration import best_overlaps
+from trt_frontend.detection.decoding import Preparation
+from trt_frontend.detection.detector import Detector, load_model
+from trt_frontend.detection.engine import open_engine
+from trt_frontend.detection.inputs import recognise_inputs
+from trt_frontend.detection.parameters import DetectorParameters
+from trt_frontend.imaging.portable import Pixels
+
+SIZE = 1280, 720
+_CLEARLY_ABOVE = 0.05
+
+
+def measure(workload: Workload) -> Iterator[Entry]:
+    if not workload.detector.get("model"):
+        yield Entry("Detector", missing="name a model with --detector")
+        return
+    parameters = DetectorParameters.create(workload.detector)
+    model = at_precision(load_model(parameters.model), parameters.precision)
+    colour, grey = workload.colour(SIZE), workload.grey(SIZE)
+    bare = (_bare_engine if workload.on_gpu else _bare_session)(
+        workload, model, parameters, colour[0]
+    )
+    yield bare
+
+    cases: dict[str, tuple[Sequence[Any], list[Pixels]]] = {"BGR": (colour, colour)}
+    reference = None
+    if workload.on_gpu:
+        cases["grey"] = grey, grey
+        cases |= {f"BGR, {name}": (each, colour) for name, each in in_each_memory(colour).items()}
+        if not model.is_engine:
+            reference = Detector(**workload.detector, device="cpu")
+    with Detector(**workload.detector, device=workload.device) as detector:
+        for name, (inputs, frames) in cases.items():
+            entry = workload.time(f"Detector, {SIZE[0]}x{SIZE[1]} {name}", detector.detect, inputs)
+            found = detector.detect_batch(inputs[:CHECKED_FRAMES])
+            boxes = float(np.mean([len(each) for each in found]))
+            entry = entry.with_figures(ms_over_the_network=entry.less(bare), boxes=boxes)
+            if reference:
+                floor = parameters.score_threshold + _CLEARLY_ABOVE
+                pairs = zip(found, reference.detect_batch(frames[:CHECKED_FRAMES]), strict=True)
+                overlaps = np.concatenate([best_overlaps(a, b)[b.scores > floor] for a, b in pairs])
+                claim = f"close to the CPU's {len(overlaps)} boxes"
+                entry = entry.judged(claim, bool((overlaps < 0.8).sum() <= len(overlaps) / 10))
+            yield entry
+
+
+def _bare_engine(
+    workload: Workload, model: Model, parameters: DetectorParameters, frame: Pixels
+) -> Entry:
+    with gpu():
+        (engine, reading), stream = open_engine(model, parameters), Stream()
+        network = engine.bind(reading.inputs.shapes, stream)
+        for name, tensor in reading.inputs.prepare([frame], reading.decoding.preparation).items():
+            network.inputs[name].write(tensor, stream)
+        return workload.time_on("The bare engine", stream, replay_of(stream, network.enqueue))
+
+
+def _bare_session(
+    workload: Workload, model: Model, parameters: DetectorParameters, frame: Pixels
+) -> Entry:
+    network = CpuNetwork(model)
+    tensors = recognise_inputs(model, onnx_inputs(model), parameters).prepare(
+        [frame], Preparation()
+    )
+    return workload.time("The bare network, on ONNX Runtime", network.run, [tensors])

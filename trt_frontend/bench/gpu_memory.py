@@ -1,0 +1,60 @@
+"""Frames in other kinds of memory, and the least that any GPU pipeline must take."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from trt_frontend.backend.driver import call, gpu
+from trt_frontend.backend.memory import StagedBuffer
+from trt_frontend.backend.streams import Graph, Stream
+from trt_frontend.bench.report import Entry
+from trt_frontend.bench.workload import Workload
+from trt_frontend.imaging.portable import Pixels
+
+
+class Resident:
+    """An image in `pinned` memory, and also a GPU array of it."""
+
+    def __init__(self, image: Pixels) -> None:
+        with gpu():
+            self._buffer, stream = StagedBuffer(image.nbytes), Stream()
+            self.pinned = self._buffer.host.reshape(image.shape)
+            self.pinned[...] = image
+            self._buffer.upload(stream)
+            stream.synchronize()
+        data = self._buffer.address, False
+        self.__cuda_array_interface__ = {"shape": image.shape, "typestr": "|u1", "data": data}
+
+
+def in_each_memory(images: Sequence[Pixels]) -> dict[str, Sequence[Any]]:
+    resident = list(map(Resident, images))
+    return {"pinned": [each.pinned for each in resident], "on the GPU": resident}
+
+
+def floors(workload: Workload, images: Sequence[Pixels], result_bytes: int) -> Iterator[Entry]:
+    with gpu():
+        stream, frame, result = Stream(), StagedBuffer(images[0].nbytes), StagedBuffer(result_bytes)
+        staged = frame.host.reshape(images[0].shape)
+
+        def enqueue() -> None:
+            frame.upload(stream)
+            host = result.host.ctypes.data
+            call("cuMemcpyDtoHAsync", host, result.address, result_bytes, stream.handle)
+
+        graph = Graph(stream, enqueue)
+
+        def transfer(image: Pixels | None) -> None:
+            if image is not None:
+                staged[...] = image
+            graph.launch(stream)
+            stream.synchronize()
+
+        entries = (
+            workload.time("An empty upload and download graph", transfer, [None]),
+            workload.time("The same, after a copy into pinned memory", transfer, images),
+        )
+    yield from entries
+
+
+def free_bytes() -> int:
+    with gpu():
+        return int(call("cuMemGetInfo")[0])

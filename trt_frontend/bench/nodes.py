@@ -1,0 +1,127 @@
+"""The real nodes over DDS: latency beside a node that only echoes, start-up time and memory."""
+
+import time
+from collections.abc import Iterator, Sequence
+from itertools import cycle
+from typing import TYPE_CHECKING, Any
+
+from trt_frontend.bench import detector
+from trt_frontend.bench.checks import are_identical
+from trt_frontend.bench.gpu_memory import free_bytes
+from trt_frontend.bench.report import Entry
+from trt_frontend.bench.workload import CAMERA_HZ, Workload, summarise
+from trt_frontend.detection.detector import Detector
+from trt_frontend.errors import RosError
+from trt_frontend.features.orb.extractor import OrbExtractor
+from trt_frontend.features.superpoint.extractor import SuperPointExtractor
+from trt_frontend.imaging.camera import Camera
+from trt_frontend.imaging.portable import Pixels
+from trt_frontend.ros.environment import require_ros, stay_on_this_machine
+from trt_frontend.ros.feature_rows import features_from_msg
+
+if TYPE_CHECKING:
+    from trt_frontend.ros.bench_nodes import Probe
+
+_WIDE_LENS = -0.28, 0.07, 2e-4, 2e-5
+"""So that every key point must be undistorted."""
+_LOST_AFTER_S = 30.0
+
+
+def measure(workload: Workload) -> Iterator[Entry]:
+    try:
+        require_ros()
+    except RosError as error:
+        yield Entry("Nodes", missing=str(error))
+        return
+    from trt_frontend.ros.runner import ros_started
+
+    stay_on_this_machine()
+    with ros_started():
+        yield from _extractor(workload, "orb", OrbExtractor, {})
+        if workload.superpoint.get("model"):
+            yield from _extractor(workload, "superpoint", SuperPointExtractor, workload.superpoint)
+        if workload.detector.get("model"):
+            yield _detector(workload)
+
+
+def _extractor(
+    workload: Workload, name: str, kind: Any, options: dict[str, Any]
+) -> Iterator[Entry]:
+    from trt_frontend.ros.bench_nodes import FEATURES, probe_echo
+
+    frames = workload.grey()
+    with kind(**options, device=workload.device) as extractor:  # which also fills the cache
+        library = workload.time(
+            f"The {name} library, at {CAMERA_HZ} Hz", extractor.extract, frames, True
+        )
+        expected = extractor.extract(frames[0])
+    yield library
+    node, cloud = _node(workload, name, options, frames, *FEATURES)
+    with probe_echo(len(cloud.data)) as probe:
+        probe.listen(*FEATURES)
+        echo, _ = _latency(workload, f"An echo of {len(cloud.data) // 1000} kB", probe, frames)
+    yield echo
+    node = node.with_figures(ms_over_echo_and_library=node.less(echo) - (library.median_ms or 0))
+    yield node.judged(
+        "equal to the library's bytes", are_identical([features_from_msg(cloud)], [expected])
+    )
+
+
+def _detector(workload: Workload) -> Entry:
+    from trt_frontend.ros.detection_messages import vision_messages
+
+    try:
+        answer = vision_messages().Detection2DArray
+    except RosError as error:
+        return Entry("The detector node", missing=str(error))
+    frames = workload.colour(detector.SIZE)
+    with Detector(**workload.detector, device=workload.device) as library:
+        expected = library.detect(frames[0]).scores.tolist()
+    node, found = _node(workload, "detector", workload.detector, frames, answer, "detections")
+    scores = [each.results[0].hypothesis.score for each in found.detections]
+    return node.judged("equal to the library's scores", scores == expected)
+
+
+def _node(
+    workload: Workload,
+    name: str,
+    options: dict[str, Any],
+    frames: Sequence[Pixels],
+    message_type: type,
+    topic: str,
+) -> tuple[Entry, Any]:
+    from trt_frontend.ros.bench_nodes import probe_node
+
+    free_before = free_bytes() if workload.on_gpu else 0
+    with probe_node(name, options | {"device": workload.device}) as probe:
+        probe.listen(message_type, topic)
+        configure_s = probe.start(name)
+        entry, answer = _latency(workload, f"The {name} node", probe, frames)
+        entry = entry.with_figures(configure_s=configure_s, host_mb=probe.host_bytes() / 1e6)
+        if workload.on_gpu:
+            entry = entry.with_figures(gpu_mb=(free_before - free_bytes()) / 1e6)
+    return entry, answer
+
+
+def _latency(
+    workload: Workload, name: str, probe: "Probe", frames: Sequence[Pixels]
+) -> tuple[Entry, Any]:
+    """Also return the answer to the first frame."""
+    height, width = frames[0].shape[:2]
+    matrix: Any = [[0.6 * width, 0, width / 2], [0, 0.6 * width, height / 2], [0, 0, 1]]
+    camera = Camera(width, height, matrix, _WIDE_LENS)
+
+    def exchange(frame: Pixels) -> tuple[float, Any]:
+        time.sleep(1 / CAMERA_HZ)
+        if (result := probe.exchange(frame, camera, _LOST_AFTER_S)) is None:
+            raise RosError(f"{name} left a frame unanswered for {_LOST_AFTER_S:.0f} s")
+        return result
+
+    probe.connect(frames[0], camera)
+    for seconds in workload.seconds / 4, workload.seconds:
+        times, end = [], time.perf_counter() + seconds
+        for frame in cycle(frames):
+            times.append(exchange(frame)[0])
+            if time.perf_counter() > end:
+                break
+    return summarise(name, times), exchange(frames[0])[1]

@@ -1,0 +1,85 @@
+"""The frames and options that every section shares, and the clock."""
+
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from itertools import cycle
+from typing import Any
+
+import cv2
+import numpy as np
+
+from trt_frontend.backend.streams import Replay, Stream
+from trt_frontend.bench.report import Entry
+from trt_frontend.imaging.grey import to_grey
+from trt_frontend.imaging.portable import Pixels
+
+Size = tuple[int, int]
+
+SIZE = 752, 480
+LARGE_SIZES = (1920, 1080), (3840, 2160)
+KEYPOINTS, MANY_KEYPOINTS = 1000, 8000
+CAMERA_HZ = 100
+_FEWEST_SAMPLES = 3
+
+
+@dataclass(frozen=True)
+class Workload:
+    """`device` is "cuda" or "cpu". `superpoint` and `detector` are keyword arguments for those.
+
+    `wants_gpu` lets a peer use the GPU even where, for lack of TensorRT, our networks cannot.
+    """
+
+    images: Sequence[Pixels]
+    device: str
+    seconds: float
+    superpoint: dict[str, Any]
+    detector: dict[str, Any]
+    wants_gpu: bool
+
+    @property
+    def on_gpu(self) -> bool:
+        return self.device == "cuda"
+
+    def grey(self, size: Size = SIZE) -> list[Pixels]:
+        return [np.asarray(cv2.resize(to_grey(image), size)) for image in self.images]
+
+    def colour(self, size: Size) -> list[Pixels]:
+        planes = (
+            np.dstack([each] * 3) if each.ndim == 2 else each[..., :3] for each in self.images
+        )
+        return [np.asarray(cv2.resize(image, size)) for image in planes]
+
+    def time(
+        self, name: str, work: Callable[[Any], object], inputs: Sequence[Any], paced: bool = False
+    ) -> Entry:
+        """Rotate through the inputs, after a warm-up of a quarter as long.
+
+        `paced` sleeps between frames as a camera would, so that caches and clocks cool.
+        """
+        for seconds in self.seconds / 4, self.seconds:
+            times: list[float] = []
+            end = time.perf_counter() + seconds
+            for each in cycle(inputs):
+                if paced:
+                    time.sleep(1 / CAMERA_HZ)
+                start = time.perf_counter()
+                work(each)
+                times.append(time.perf_counter() - start)
+                if start + times[-1] > end and len(times) >= _FEWEST_SAMPLES:
+                    break
+        return summarise(name, times)
+
+    def time_on(self, name: str, stream: Stream, launch: Replay) -> Entry:
+        """Time one launch and the wait for it. Call with the context current."""
+
+        def work(_: None) -> None:
+            launch()
+            stream.synchronize()
+
+        return self.time(name, work, [None])
+
+
+def summarise(name: str, times_s: Sequence[float]) -> Entry:
+    median, tail = np.percentile(times_s, [50, 99]) * 1000
+    return Entry(name, float(median), float(tail), len(times_s))
