@@ -15,7 +15,7 @@ from rclpy.clock import Clock, ClockType
 from rclpy.lifecycle import LifecycleNode, TransitionCallbackReturn
 
 from trt_frontend.backend.builder import stop_event
-from trt_frontend.backend.faults import is_fatal
+from trt_frontend.backend.faults import is_fatal, memory_remark
 from trt_frontend.errors import FrontendError, ParameterError
 from trt_frontend.parameters import Parameters
 from trt_frontend.ros.declarations import declare
@@ -146,7 +146,7 @@ class FrontendNode(LifecycleNode):  # type: ignore[misc]
                 if not self.fatal_error and is_fatal(error):
                     self._note_fatal(error)
                     return TransitionCallbackReturn.ERROR
-                self._failure = as_text(f"cannot {verb}: {_explain(error)}")
+                self._failure = as_text(f"cannot {verb}: {_explain(error)}{memory_remark(error)}")
                 if not self._closing.is_set():
                     self.get_logger().error(self._failure)
                 if undo:
