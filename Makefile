@@ -15,6 +15,7 @@ SET_UP = "$(PYTHON)" scripts/install.py "$(VENV)" $(foreach each,$(WITH),--with 
 # A sourced ROS brings these two plugins, which recent pytest refuses to load.
 PYTEST = $(RUN) pytest -p no:launch_testing -p no:launch_ros
 KERNEL_TESTS = test/features/orb/test_twins.py test/features/superpoint/test_superpoint.py \
+    test/features/superpoint/test_stem.py \
     test/detection/test_twins.py
 
 .PHONY: install demo test lint sanitize bench python runtime tools
@@ -28,7 +29,7 @@ demo: runtime
 	$(RUN) trt_frontend demo $(INPUT_AND_MODEL) $${DETECTOR:+--detector-model "$$DETECTOR"} $(ARGS)
 
 bench: runtime
-	"$(VENV_PYTHON)" benchmarks/extractors.py $(INPUT_AND_MODEL) $(ARGS)
+	$(RUN) trt_frontend bench $(INPUT_AND_MODEL) $(ARGS)
 
 test: tools
 	$(PYTEST) $(PYTEST_ARGS)

@@ -60,7 +60,7 @@ setup(
         "gpu-cu12": [*CUDA_12, "tensorrt-cu12"],
         "jetpack6": BINDINGS_12,
         "rtx": RTX,
-        "view": ["rerun-sdk>=0.24"],
+        "view": ["rerun-sdk>=0.47"],
         # colcon runs pytest because this extra names it.
         "test": TEST,
         "lint": LINT,

@@ -19,6 +19,7 @@ VARIANTS = [
     (refinement.SOURCE, refinement.DEFINES),
     (matching.SOURCE, {}),
     (orb.SOURCE, orb.DEFINES),
+    (superpoint.STEM_SOURCE, {}),
     (superpoint.SOURCE, superpoint.defines("float32", "float32", "float32", "float32", 256)),
     (superpoint.SOURCE, superpoint.defines("float16", "float16", "float16", "float16", 64)),
     (superpoint.SOURCE, superpoint.defines("float32", "float16", "float32", "int8", 1024)),

@@ -6,7 +6,6 @@ import logging
 import os
 import subprocess
 import sys
-import tempfile
 import threading
 import time
 from contextvars import ContextVar
@@ -21,7 +20,7 @@ from trt_frontend.backend.model import Model
 from trt_frontend.backend.packing import PACKED
 from trt_frontend.backend.tensors import Profile
 from trt_frontend.errors import DeviceError, EngineError
-from trt_frontend.storage import cache_folder, read_cached, write_cached
+from trt_frontend.storage import cache_folder, read_cached, scratch_folder, write_cached
 
 NO_GPU = "no GPU"
 REPORT_EVERY_S = 10.0
@@ -57,8 +56,8 @@ def build_plan(model: Model, profile: Profile, parameters: EngineParameters) -> 
     request = {name: getattr(parameters, name) for name in EngineParameters.settings()}
     request |= {"profile": profile, "has_gpu": target != NO_GPU}
     request["packed"] = model.metadata.get(PACKED, ())
-    with tempfile.TemporaryDirectory(prefix="trt_frontend-") as name:
-        folder = Path(name)
+    # The model, its plan with the kernels, and the timings.
+    with scratch_folder(3 * len(model.content) + (16 << 20)) as folder:
         (folder / child.REQUEST).write_text(json.dumps(request))
         (folder / child.MODEL).write_bytes(model.content)
         (folder / child.TIMINGS).write_bytes(read_cached(timing_cache) or b"")

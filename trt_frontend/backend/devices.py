@@ -4,7 +4,7 @@ import logging
 
 from trt_frontend.backend import tensorrt_versions
 from trt_frontend.backend.compiler import nvrtc_version
-from trt_frontend.backend.driver import gpu
+from trt_frontend.backend.driver import OUT_OF_MEMORY, gpu
 from trt_frontend.errors import DeviceError
 
 DEVICES = ("auto", "cuda", "cpu")
@@ -34,7 +34,8 @@ def choose_gpu(device: str, user: str, *, tensorrt: bool = False) -> str | None:
     try:
         description = require_gpu(tensorrt=tensorrt)
     except DeviceError as error:
-        if device == "cuda":
+        # A GPU that is full for the moment is no reason to run slowly for hours.
+        if device == "cuda" or OUT_OF_MEMORY in str(error):
             raise DeviceError(f'{user} cannot use device "cuda": {error}') from error
         _log.warning("%s runs on the CPU: %s", user, error)
         return None

@@ -10,6 +10,8 @@ from typing import Any
 from trt_frontend.errors import CudaError, DeviceError
 
 INSTALL_CUDA = "run `make install`, or install this package with its `gpu` extra"
+OUT_OF_MEMORY = "CUDA_ERROR_OUT_OF_MEMORY"
+_MAKE_ROOM = "; see who holds the GPU's memory with `nvidia-smi`, or lower `max_image_size`"
 
 _log = logging.getLogger(__name__)
 
@@ -34,7 +36,8 @@ def call(name: str, *arguments: Any) -> Any:
     status, *results = _function(name)(*arguments)
     if status:
         _, text = bindings().cuGetErrorString(status)
-        raise CudaError(f"{name} failed with {status.name}: {(text or b'').decode()}")
+        remedy = _MAKE_ROOM if status.name == OUT_OF_MEMORY else ""
+        raise CudaError(f"{name} failed with {status.name}: {(text or b'').decode()}{remedy}")
     return results[0] if len(results) == 1 else results
 
 
@@ -43,6 +46,9 @@ class Gpu:
 
     `with gpu:` makes it current on the calling thread, and restores the caller's own afterwards.
     """
+
+    is_lost = False
+    """Set by `faults.is_fatal`."""
 
     def __init__(self) -> None:
         try:
@@ -87,6 +93,10 @@ def release_with(owner: object, release: Callable[..., object], *arguments: Any)
     """Call `release(*arguments)` inside the context once `owner` is dropped, on any thread."""
 
     def run() -> None:
+        if gpu().is_lost:
+            # Nothing can be freed any more, and TensorRT's destructors might abort in trying.
+            ctypes.pythonapi.Py_IncRef(ctypes.py_object(release))
+            return
         try:
             with gpu():
                 release(*arguments)

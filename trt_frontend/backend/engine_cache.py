@@ -47,7 +47,7 @@ class CacheEntry:
         self._prefix = re.sub(r"[^\w.]", "_", model.name)[:80]
         self._digest = hashlib.sha256(text.encode()).hexdigest()[:24]
         folder = cache_folder("engines")
-        existing = sorted(folder.glob(f"*-{self._digest}.bin"))
+        existing = _files(folder, f"*-{self._digest}.bin")
         self.path = existing[0] if existing else folder / f"{self._prefix}-{self._digest}.bin"
 
     @contextlib.contextmanager
@@ -77,8 +77,8 @@ class CacheEntry:
 
     def why_missing(self) -> str:
         """Explain, after `read` gave None, by comparing with the nearest entry for this model."""
-        own = self.path.exists()
-        paths = [self.path] if own else self.path.parent.glob(f"{self._prefix}-*.bin")
+        own = _files(self.path.parent, self.path.name)
+        paths = own or _files(self.path.parent, f"{self._prefix}-*.bin")
         keys = [split_header(read_cached(path) or b"")[0].get("key") for path in paths]
         changes = [
             [name for name, value in self._key.items() if key.get(name) != value]
@@ -89,6 +89,13 @@ class CacheEntry:
             fewest = min(changes, key=len)
             return f"the cached engine differs in {', '.join(fewest)}"
         return "the cached engine is damaged" if own else "no engine is cached for it"
+
+
+def _files(folder: Path, pattern: str) -> list[Path]:
+    try:
+        return sorted(folder.glob(pattern))
+    except OSError:  # another user's folder
+        return []
 
 
 def _try_lock(descriptor: int) -> bool:

@@ -43,7 +43,8 @@ def load_engine(
         try:
             engine = Engine(plan, parameters.dla_core, packed)
         except EngineError as error:
-            if not plan.metadata:  # just built, so building again would not help
+            # Just built, or no room for it: building again would not help.
+            if not plan.metadata or "outofmemory" in str(error).lower().replace(" ", ""):
                 raise
             plan = _build(entry, f"the cached one fails ({error})", model, profile, parameters)
             engine = Engine(plan, parameters.dla_core, packed)

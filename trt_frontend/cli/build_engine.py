@@ -59,7 +59,9 @@ def run(arguments: argparse.Namespace) -> int:
     model = at_precision(model, parameters.precision)
     content = model.content
     if not wants_graph:
-        plan, verification = network.build_ahead(model, parameters)
+        plan, verification = (network.build_whole if output else network.build_ahead)(
+            model, parameters
+        )
         size_mb = len(plan.content) / 1e6
         print(f"The engine for {model.name} is ready ({size_mb:.1f} MB), {verification}")
         # The header keeps what the model says of itself, such as its class names.

@@ -7,10 +7,12 @@ import sys
 from collections.abc import Sequence
 
 from trt_frontend.cli import (
+    bench,
     build_engine,
     demo,
     detect,
     doctor,
+    extract,
     fit_pca,
     loops,
     node,
@@ -23,10 +25,12 @@ COMMANDS = {
     "demo": demo,
     "node": node,
     "play": play,
+    "extract": extract,
     "detect": detect,
     "odometry": odometry,
     "loops": loops,
     "build-engine": build_engine,
+    "bench": bench,
     "fit-pca": fit_pca,
     "doctor": doctor,
 }

@@ -30,6 +30,7 @@ class Network:
     options: tuple[str, ...]
     processor: Callable[..., Any]
     build_ahead: Callable[[Model, Any], tuple[Model, str]]
+    build_whole: Callable[[Model, Any], tuple[Model, str]]
     calibration: ModuleType
 
 
@@ -40,6 +41,7 @@ SUPERPOINT = Network(
     (*_ENGINE_OPTIONS, "image_size", "max_image_size", "fixed_size", "clahe"),
     SuperPointExtractor,
     superpoint_engine.build_ahead,
+    superpoint_engine.build_whole,
     superpoint_calibration,
 )
 DETECTOR = Network(
@@ -48,6 +50,7 @@ DETECTOR = Network(
     (*_ENGINE_OPTIONS, "input_size", "batch_size", "layout", "labels", "resize", "padding",
      "channel_order", "scaling"),
     detector.Detector,
+    detector_engine.build_ahead,
     detector_engine.build_ahead,
     detector_calibration,
 )  # fmt: skip

@@ -1,15 +1,17 @@
 """Copy every message of a ROS 1 or ROS 2 bag into a ROS 2 bag, a stretch at a time."""
 
 import logging
+import re
 from collections import Counter
 from collections.abc import Callable, Generator
 from pathlib import Path
 from typing import Any
 
-from trt_frontend.recordings.bag_reader import _ZSTD_MAGIC, BagReader, _typestore, _unpacked
+from trt_frontend.recordings.bag_reader import ZSTD_MAGIC, BagReader, typestore, unpacked
 from trt_frontend.recordings.bag_writer import BagWriter
 
 _NO_HASH = "RIHS01_" + "0" * 64
+_IDL_HEADING = re.compile(r"={80}\nIDL: .*\n")
 _HEADER = "std_msgs/msg/Header"
 _RENAMED = {"tf/msg/tfMessage": "tf2_msgs/msg/TFMessage"}
 
@@ -86,22 +88,37 @@ class BagCopy(BagReader):
 
 
 def _uncompressed(data: Any) -> Any:
-    return _unpacked(data) if data[:4] == _ZSTD_MAGIC else data
+    return unpacked(data) if data[:4] == ZSTD_MAGIC else data
 
 
 def _as_recorded(source: Any) -> dict[str, Any]:
     """Bags from Humble and before name their types without defining them."""
-    store, kind = _typestore(ros1=False), source.msgtype
+    store, kind = typestore(ros1=False), source.msgtype
     definition, digest = source.msgdef.data, source.digest
     if not definition and kind in store.types:
         definition, digest = store.generate_msgdef(kind, ros_version=2)[0], store.hash_rihs01(kind)
     return {
         "msgtype": kind,
         "msgdef": definition,
-        "rihs01": digest or _NO_HASH,
+        "rihs01": digest or _hash_of(kind, definition),
         "serialization_format": source.ext.serialization_format,
         "offered_qos_profiles": source.ext.offered_qos_profiles,
     }
+
+
+def _hash_of(kind: str, definition: str) -> str:
+    """Many bags have none. rosbags insists on writing one, and checks it when it reads."""
+    from rosbags.typesys import Stores, get_types_from_idl, get_types_from_msg, get_typestore
+
+    store = get_typestore(Stores.EMPTY)
+    try:
+        for part in _IDL_HEADING.split(definition)[1:]:
+            store.register(get_types_from_idl(part))
+        if kind not in store.types:
+            store.register(get_types_from_msg(definition, kind))
+        return str(store.hash_rihs01(kind))
+    except Exception:  # then it cannot check one either
+        return _NO_HASH
 
 
 def _from_ros1(source: Any) -> tuple[dict[str, Any], Convert]:
@@ -110,7 +127,7 @@ def _from_ros1(source: Any) -> tuple[dict[str, Any], Convert]:
     from rosbags.typesys import Stores, get_types_from_msg, get_typestore
 
     types = get_types_from_msg(source.msgdef.data, source.msgtype)
-    old, new = get_typestore(Stores.EMPTY), _typestore(ros1=False)
+    old, new = get_typestore(Stores.EMPTY), typestore(ros1=False)
     old.register(types)
     kind = _RENAMED.get(source.msgtype, source.msgtype)
     if kind not in new.types:

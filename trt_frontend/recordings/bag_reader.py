@@ -14,7 +14,7 @@ from trt_frontend.recordings.files import MAX_IMAGE_BYTES
 
 __all__ = ["BagReader", "Record", "bag_parts"]
 
-_ZSTD_MAGIC = b"\x28\xb5\x2f\xfd"
+ZSTD_MAGIC = b"\x28\xb5\x2f\xfd"
 _BLOCK_BYTES = 1 << 22
 _REPAIRS = {
     ".bag": "`rosbag reindex`",
@@ -57,12 +57,12 @@ class BagReader:
                     yield Record(connection.topic, received_ns, message)
 
     def _deserialize(self, data: bytes, message_type: str) -> Any:
-        store = _typestore(self._ros1)
+        store = typestore(self._ros1)
         deserialize = store.deserialize_ros1 if self._ros1 else store.deserialize_cdr
         try:
             # rosbag2 can compress each message. CDR itself starts with a zero.
-            is_packed = not self._ros1 and data[:4] == _ZSTD_MAGIC
-            return deserialize(_unpacked(data) if is_packed else data, message_type)
+            is_packed = not self._ros1 and data[:4] == ZSTD_MAGIC
+            return deserialize(unpacked(data) if is_packed else data, message_type)
         except Exception:  # Which one depends on the damage, and on the version of rosbags.
             return None
 
@@ -86,7 +86,7 @@ class BagReader:
             ) from error
 
 
-def _unpacked(data: bytes) -> bytes:
+def unpacked(data: bytes) -> bytes:
     blocks = []
     with zstd().open(io.BytesIO(data), "rb") as source:
         while block := source.read(_BLOCK_BYTES):
@@ -97,7 +97,7 @@ def _unpacked(data: bytes) -> bytes:
 
 
 @cache
-def _typestore(ros1: bool) -> Any:
+def typestore(ros1: bool) -> Any:
     from rosbags.typesys import Stores, get_typestore
 
     # The camera messages are the same in every distribution. The bag's own definitions are left

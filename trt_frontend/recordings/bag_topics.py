@@ -36,7 +36,8 @@ def choose_topics(counts: Mapping[str, int], left: str | None, right: str | None
     if len(cameras) == 2:
         for pair in cameras, cameras[::-1]:
             first, second = (_base(topic).lower() for topic in pair)
-            if any(first.replace(*names) == second for names in _STEREO_NAMES):
+            ours = "/right/".join(first.rsplit("/", 1))
+            if second == ours or any(first.replace(*names) == second for names in _STEREO_NAMES):
                 return pair
     raise RecordingError(
         f"choose a camera with --topic, and --right-topic for stereo; it has {listing}"

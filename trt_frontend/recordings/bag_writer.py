@@ -6,21 +6,21 @@ import sqlite3
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, Final
 
 from trt_frontend.errors import OutputError
-from trt_frontend.recordings.bag_reader import _typestore
+from trt_frontend.recordings.bag_reader import typestore
 
 BAG_SUFFIXES = ".mcap", ".db3", ""
 """A name with none is a bag's folder, with SQLite storage, which every ROS 2 reads."""
-_METADATA_VERSION = 8
+_METADATA_VERSION: Final = 8
 
 
 class BagWriter:
     """`raw` is rosbags' own writer."""
 
     def __init__(self, raw: Any) -> None:
-        self.raw, self._store = raw, _typestore(ros1=False)
+        self.raw, self._store = raw, typestore(ros1=False)
         self._connections: dict[str, Any] = {}
 
     def message(self, kind: str, **fields: Any) -> Any:

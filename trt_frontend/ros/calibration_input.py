@@ -71,7 +71,7 @@ class CalibrationInput:
 
     def _latest(self) -> Camera | None:
         info, (parsed_info, camera) = self._info, self._parsed
-        if info is not None and info != parsed_info:
+        if info is not None and info is not parsed_info:
             camera = self._as_published(camera_from_info(info))
             self._parsed = info, camera
         return camera
@@ -81,5 +81,6 @@ class CalibrationInput:
 
     def _on_info(self, message: CameraInfo) -> None:
         message.header = type(message.header)()  # so that an unchanged calibration compares equal
-        self._info = message
+        if message != self._info:  # here, so that no frame waits for the comparison
+            self._info = message
         self._settled.set()
