@@ -154,10 +154,11 @@ def quality(arguments):
             frames = list(
                 keyframes(images_of(data / "gardens-point" / name), extractor, name, model)
             )
-            found = closures(frames, sets["gardens"])
-            right = sum(abs(each.query.number - each.match.number) < 2 for each in found)
-            print(f"  {name}: recall@1 {recall(closer, frames):.2f},", end=" ")
-            print(f"{right} closures right, {len(found) - right} false")
+            print(f"  {name}: recall@1 {recall(closer, frames):.2f}")
+            for options in {}, {"min_share": 0.06, "min_bridging_share": 0.03}:
+                found = closures(frames, sets["gardens"], **options)
+                right = sum(abs(each.query.number - each.match.number) < 2 for each in found)
+                print(f"    {right} closures right, {len(found) - right} false", options or "")
 
         alone = sum(len(closures(frames)) for name, frames in sets.items() if name != "rtabmap")
         across, share = 0, 0.0

@@ -5,34 +5,34 @@ import csv
 import io
 import logging
 from collections.abc import Iterator
-from itertools import islice
 from pathlib import Path
 from typing import Any
 
 from trt_frontend.cli import extraction, options
+from trt_frontend.cli.outputs import add_output, check_outputs
+from trt_frontend.cli.streaming import streamed
 from trt_frontend.errors import ImageError, ParameterError, RecordingError
 from trt_frontend.places.closer import Closure, LoopCloser
 from trt_frontend.places.global_model import GlobalModel
 from trt_frontend.places.keyframe import FrameName, Keyframe
 from trt_frontend.places.parameters import GlobalParameters, LoopParameters
-from trt_frontend.recordings import Recording, open_recording
+from trt_frontend.recordings import Recording, Shot, open_recording
 from trt_frontend.storage import open_atomically
 from trt_frontend.tracking.poses import to_quaternion
 from trt_frontend.tracking.tracker import Tracker
+from trt_frontend.viewing import Viewer, add_view, given_viewer
 
 HEADER = (
     "query", "match", "inliers", "share", "query_robot", "match_robot", "query_stamp_ns",
     "match_stamp_ns", "pose", "x", "y", "z", "qx", "qy", "qz", "qw", "covariance",
 )  # fmt: skip
 
-_REPORT_EVERY = 100
-
 _log = logging.getLogger(__name__)
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     options.add_recording(parser, optional=True)
-    parser.add_argument("-o", "--output", type=Path, required=True, help="The file to write.")
+    add_output(parser)
     parser.add_argument(
         "--against", metavar="OTHER", help="Map this recording, and only look INPUT's frames up."
     )
@@ -50,34 +50,40 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     options.add_parameters(parser, LoopParameters, names)
     names = [name for name in GlobalParameters.settings() if name.startswith("global_")]
     options.add_parameters(parser, GlobalParameters, names)
+    add_view(parser)
 
 
 def run(arguments: argparse.Namespace) -> int:
     if arguments.against_topic and not arguments.against:
         raise ParameterError("--against-topic needs --against")
+    check_outputs(arguments)
     recording = options.given_recording(arguments)
-    other = arguments.against and open_recording(arguments.against, arguments.against_topic)
+    other = _open_other(arguments) if arguments.against else None
     given = options.given_parameters(arguments, LoopParameters)
     if arguments.best_match:
         given.setdefault("keyframe_motion", 0)
-    closer = LoopCloser(**given)
-    if arguments.load_map:
-        closer.load(arguments.load_map)
     rows = frames = 0
-    with open_atomically(arguments.output) as output:
+    with given_viewer(arguments) as viewer, open_atomically(arguments.output) as output:
+        closer = LoopCloser(**given)
+        if arguments.load_map:
+            closer.load(arguments.load_map)
         output.write(_line(HEADER))
         reader = _Reader(arguments)
-        if arguments.against:
+        if other is not None:
             name = "other" if arguments.robot != "other" else "reference"
-            for frame in reader.frames(other, name, None):
-                closer.add(frame, query=False)
-        for frame in reader.frames(recording, arguments.robot, arguments.max_frames):
-            found = closer.rank(frame)[:1] if arguments.best_match else []
-            update = closer.add(frame, query=not arguments.best_match, store=not arguments.against)
-            for closure in found + update.closures:
-                output.write(_line(_row(closure)))
-                rows += 1
-            frames += 1
+            with streamed(other, None) as shots:
+                for frame in reader.frames(other, shots, name):
+                    closer.add(frame, query=False)
+        with streamed(recording, arguments.max_frames) as shots:
+            for frame in reader.frames(recording, shots, arguments.robot, viewer):
+                found = closer.rank(frame)[:1] if arguments.best_match else []
+                update = closer.add(frame, query=not arguments.best_match, store=other is None)
+                for closure in found + update.closures:
+                    output.write(_line(_row(closure)))
+                    rows += 1
+                    if viewer:
+                        viewer.closure(closure.query, closure.match)
+                frames += 1
     what = "best matches" if arguments.best_match else "closures"
     print(f"Wrote {arguments.output}: {rows} {what} in {frames} frames")
     if closer.map.evicted:
@@ -86,6 +92,14 @@ def run(arguments: argparse.Namespace) -> int:
         closer.save(arguments.save_map)
         print(f"Wrote {arguments.save_map}: {len(closer.map)} keyframes")
     return 0
+
+
+def _open_other(arguments: argparse.Namespace) -> Recording:
+    try:
+        return open_recording(arguments.against, arguments.against_topic)
+    except RecordingError as error:
+        advice = "with --topic, and --right-topic for stereo"
+        raise RecordingError(str(error).replace(advice, "with --against-topic")) from error
 
 
 class _Reader:
@@ -97,31 +111,34 @@ class _Reader:
             arguments = argparse.Namespace(**kept)
         self._extractor = extraction.given_extractor(arguments)
 
-    def frames(self, recording: Recording, robot: str, limit: int | None) -> Iterator[Keyframe]:
+    def frames(
+        self, recording: Recording, shots: Iterator[Shot], robot: str, viewer: Viewer | None = None
+    ) -> Iterator[Keyframe]:
         """Stereo and RGB-D recordings go through the tracker, for their depth."""
         extractor = self._extractor
         has_depth = recording.stereo or recording.has_depth
         tracker = Tracker(device=extractor.device) if has_depth else None
         read = 0
-        for number, shot in enumerate(islice(recording, limit)):
+        for number, shot in enumerate(shots):
             view = shot.left
-            tracks = None
+            tracked = None
             try:
                 if tracker and view.camera:
                     seen = extraction.observe(shot, extractor)
-                    depth = shot.depth.image if shot.depth else None
-                    tracks = tracker.track(view.stamp_ns, *seen, depth=depth).tracks
-                    features = seen[0].features
+                    tracked = extraction.track_seen(shot, seen, tracker)
+                    found = [each.features for each in seen]
                 else:
-                    features = extractor.extract(view.image)
+                    found = [extractor.extract(view.image)]
                 overall = self._model.describe(view.image) if self._model else None
             except (ImageError, RecordingError) as error:
                 _log.warning("skipped: %s", error)
                 continue
+            if viewer:
+                extraction.show(viewer, number, shot, found, tracked)
             name = FrameName(robot, view.frame_id, view.stamp_ns, number)
-            yield Keyframe.of(features, name, view.camera, tracks=tracks, overall=overall)
-            if (read := read + 1) % _REPORT_EVERY == 0:
-                _log.info("%d of %d frames of %s", number + 1, len(recording), recording.name)
+            tracks = tracked.tracks if tracked else None
+            yield Keyframe.of(found[0], name, view.camera, tracks=tracks, overall=overall)
+            read += 1
         if not read:
             raise RecordingError(f"no frame of {recording.name} could be read")
 

@@ -8,6 +8,7 @@ large map as in a small one.
 import contextlib
 import hashlib
 from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import numpy as np
@@ -26,8 +27,10 @@ _BITS = 8 * CODE_BYTES
 _BYTES_PER_ENTRY = 62
 _REDRAW_AT_ENTRIES = 25_000, 200_000
 _MOST_CELLS_READ = 16
-_ENTRIES_READ = 1_000_000
+_QUERY_KEYPOINTS = 300
+_ENTRIES_READ = 750_000
 _NEIGHBOURS = 24
+_THREADS = 2
 # A few clear neighbours outweigh many middling ones.
 _SHARPNESS = 4
 
@@ -50,7 +53,6 @@ class LocalIndex:
         self.pivots = pivots
         self._pivots = faiss.IndexBinaryFlat(_BITS)
         self._pivots.add(pivots)
-        self._pivots.use_heap = False  # counting sort is faster here
         self._lists = faiss.IndexBinaryIVF(self._pivots, _BITS, CELLS)
         self._lists.nprobe = _MOST_CELLS_READ
         self._sizes = np.zeros(CELLS, np.int64)
@@ -91,11 +93,11 @@ class LocalIndex:
 
     def search(self, descriptors: NDArray[Any]) -> NDArray[np.int64]:
         """Return keys, most votes first."""
-        codes = self._codes(descriptors)
-        with _one_thread():
-            distances, cells = self._pivots.search(codes, _MOST_CELLS_READ)
-            cells = self._worth_reading(cells)
-            distances, keys = self._lists.search_preassigned(codes, _NEIGHBOURS, cells, distances)
+        codes = self._codes(descriptors[:_QUERY_KEYPOINTS])
+        parts = [np.ascontiguousarray(codes[start::_THREADS]) for start in range(_THREADS)]
+        with ThreadPoolExecutor(_THREADS) as pool:
+            results = list(pool.map(self._neighbours, filter(len, parts)))
+        distances, keys = map(np.concatenate, zip(*results, strict=True))
         # A neighbour counts for as much as it stands out from the descriptor's furthest one.
         found = keys >= 0
         margins = np.where(found, distances, 0).max(axis=1, keepdims=True) - distances
@@ -106,11 +108,17 @@ class LocalIndex:
         votes = np.bincount(places, (margins[found][first] + 1.0) ** _SHARPNESS, len(voted))
         return np.asarray(voted[np.argsort(-votes, kind="stable")])
 
+    def _neighbours(self, codes: NDArray[np.uint8]) -> Any:
+        with _one_thread():
+            distances, cells = self._pivots.search(codes, _MOST_CELLS_READ)
+            cells = self._worth_reading(cells)
+            return self._lists.search_preassigned(codes, _NEIGHBOURS, cells, distances)
+
     def _worth_reading(self, cells: NDArray[np.int64]) -> NDArray[np.int64]:
         """Keep near cells and small ones, up to the budget. Crowded ones hold common corners."""
         sizes = self._sizes[cells]
         order = np.argsort(sizes * np.arange(1, cells.shape[1] + 1), axis=None)
-        beyond = order[np.cumsum(sizes.ravel()[order]) > _ENTRIES_READ]
+        beyond = order[np.cumsum(sizes.ravel()[order]) > _ENTRIES_READ / _THREADS]
         cells.ravel()[beyond] = -1
         return cells
 
@@ -166,7 +174,7 @@ def _random_bytes(purpose: str, rows: int, columns: int) -> NDArray[np.uint8]:
 
 @contextlib.contextmanager
 def _one_thread() -> Iterator[Any]:
-    """OpenMP's waiting threads spin: on a busy machine, two take longer than one."""
+    """OpenMP's waiting threads spin, unlike Python's, which is slow on a busy machine."""
     faiss = _faiss()
     before = faiss.omp_get_max_threads()
     faiss.omp_set_num_threads(1)
