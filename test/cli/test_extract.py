@@ -3,6 +3,7 @@ import h5py
 import numpy as np
 import pytest
 from rosbags import rosbag1, rosbag2
+from rosbags.highlevel import AnyReader
 from rosbags.typesys import Stores, get_types_from_msg, get_typestore
 from support import bags
 from support.quality import assert_identical, noise
@@ -14,6 +15,7 @@ from trt_frontend.recordings import open_recording
 from trt_frontend.ros import features_from_msg, rays_from_msg
 
 ORB = OrbExtractor(device="cpu")
+MCAP = rosbag2.StoragePlugin.MCAP
 
 
 def extract(*words):
@@ -134,6 +136,17 @@ def test_a_ros_1_bag_is_converted_with_its_own_types_and_latching(tmp_path):
     described = get_typestore(Stores.EMPTY)
     described.register(get_types_from_msg(wheel.msgdef.data, wheel.msgtype))
     assert described.deserialize_cdr(copied["/wheel"], wheel.msgtype).ticks == 5
+
+
+def test_a_bag_with_no_hashes_and_an_undefined_type_stays_readable(tmp_path):
+    with rosbag2.Writer(tmp_path / "bag", version=8, storage_plugin=MCAP) as writer:
+        images = writer.add_connection("/image", "sensor_msgs/msg/Image", typestore=bags.STORE)
+        other = writer.add_connection("/wheel", "robot/msg/Wheel", msgdef="", rihs01="unknown")
+        writer.write(images, 1, bags.STORE.serialize_cdr(picture(1), images.msgtype))
+        writer.write(other, 2, b"opaque")
+    assert extract(tmp_path / "bag", "-o", tmp_path / "out") == 0
+    with AnyReader([tmp_path / "out"]) as reader:  # which checks each hash
+        assert bytes(list(reader.messages())[-1][2]) == b"opaque"
 
 
 def test_other_inputs_become_a_bag_that_ros_reads(kitti, tmp_path):

@@ -4,7 +4,6 @@ import argparse
 import logging
 import re
 from contextlib import AbstractContextManager
-from dataclasses import replace
 
 from trt_frontend.cli import extraction, options
 from trt_frontend.cli.outputs import add_output, check_outputs
@@ -16,6 +15,7 @@ from trt_frontend.recordings.bag_writer import BAG_SUFFIXES
 from trt_frontend.recordings.calibrated import Calibrated
 from trt_frontend.recordings.files import FileRecording
 from trt_frontend.recordings.hloc import HDF5_SUFFIXES, HlocWriter, open_hloc
+from trt_frontend.recordings.prefetch import AnyView
 from trt_frontend.ros.feature_bag import FeatureBag, open_feature_bag
 from trt_frontend.viewing import add_view, given_viewer
 
@@ -92,14 +92,15 @@ def _open_writer(
 
 def _without_unreadable_partners(shot: Shot) -> Shot:
     """A damaged right image or depth map need not cost the left image its features."""
-    for name in "right", "depth":
-        try:
-            if view := getattr(shot, name):
-                _ = view.image
-        except (ImageError, RecordingError) as error:
-            _log.warning("skipped: %s", error)
-            shot = replace(shot, **{name: None})
-    return shot
+    return Shot(shot.left, _if_readable(shot.right), _if_readable(shot.depth))
+
+
+def _if_readable(view: AnyView | None) -> AnyView | None:
+    try:
+        return view if view and view.image.size else None
+    except (ImageError, RecordingError) as error:
+        _log.warning("skipped: %s", error)
+        return None
 
 
 def _topic(text: str) -> str:

@@ -21,7 +21,7 @@ def add_output(parser: argparse.ArgumentParser, description: str = "The file to 
 
 def check_outputs(arguments: argparse.Namespace) -> None:
     given = {name: value for name, value in vars(arguments).items() if value}
-    outputs = {name: given[name] for name in ("output", "save_map") if name in given}
+    outputs = {name: path for name, path in given.items() if name in ("output", "save_map")}
     if "view" in given and (file := view_file(arguments)):
         outputs["view"] = file
     taken = {name: _real(given[name]) for name in (*_RECORDINGS, *_FILES) if name in given}

@@ -17,6 +17,7 @@ from trt_frontend.features.orb.extractor import OrbExtractor
 from trt_frontend.features.superpoint.calibration import shared_cosines
 from trt_frontend.features.superpoint.extractor import SuperPointExtractor
 from trt_frontend.imaging.portable import Pixels
+from trt_frontend.recordings.prefetch import prefetched
 from trt_frontend.recordings.rendered import RenderedSequence
 from trt_frontend.results import Features
 from trt_frontend.tracking.observation import Observation
@@ -61,11 +62,12 @@ def check_orb(device: str, count: int) -> Iterator[Finding]:
 def check_tracker(device: str, count: int) -> Iterator[Finding]:
     extractor, tracker = OrbExtractor(device=device), Tracker(device=device)
     poses = {}
-    for index, shot in enumerate(islice(ROOM, count)):
-        views = (view for view in (shot.left, shot.right) if view)
-        seen = [Observation(extractor.extract(v.image), v.camera, v.image) for v in views]
-        if estimate := tracker.track(shot.left.stamp_ns, *seen).odometry:
-            poses[index] = estimate.pose
+    with prefetched(islice(ROOM, count)) as shots:
+        for index, shot in enumerate(shots):
+            views = (view for view in (shot.left, shot.right) if view)
+            seen = [Observation(extractor.extract(v.image), v.camera, v.image) for v in views]
+            if estimate := tracker.track(shot.left.stamp_ns, *seen).odometry:
+                poses[index] = estimate.pose
     yield judge_poses(f"tracker, {PLACES[device]}", poses, count)
 
 

@@ -38,7 +38,7 @@ def write_detector_network(folder: Path) -> Path:
         ("Reshape", ["scores", "shape"], "table", {}),
         ("Add", ["table", "boxes"], "output", {}),
     ]
-    constants = {"filters": filters, "boxes": boxes, "shape": np.array([0, 6, -1], np.int64)}
+    constants: dict[str, Any] = {"filters": filters, "boxes": boxes, "shape": np.array([0, 6, -1])}
     shapes = {"image": [1, 3, side, side], "output": boxes.shape}
     metadata = {"task": "detect", "names": "{0: 'red', 1: 'blue'}"}
     return _write(folder / "doctor_boxes.onnx", steps, constants, shapes, metadata)
