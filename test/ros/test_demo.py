@@ -48,3 +48,11 @@ def test_a_node_that_cannot_start_ends_the_demo_with_its_reason(demo, tmp_path):
     status, log = demo("--extractor", "superpoint", "--model", tmp_path / "bad.engine")
     assert status == 1
     assert "trt-frontend: cannot configure: bad.engine" in log
+
+
+def test_the_view_is_saved_where_it_is_asked_for(demo, tmp_path):
+    rerun = pytest.importorskip("rerun")
+    status, log = demo("--extractor", "orb", "--view", tmp_path / "demo.rrd")
+    assert status == 0, log
+    entities = {each.entity_path for each in rerun.chunk.RrdReader(tmp_path / "demo.rrd").stream()}
+    assert {"/left/image", "/right/keypoints", "/left/tracks", "/world/path/0"} <= entities

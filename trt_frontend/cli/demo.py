@@ -17,6 +17,7 @@ from trt_frontend.features.superpoint.source import load_model
 from trt_frontend.recordings import Recording
 from trt_frontend.ros.environment import require_ros, stay_on_this_machine
 from trt_frontend.storage import write_atomically
+from trt_frontend.viewing import add_view, given_viewer
 
 _CPU_SUPERPOINT_FRAMES = 10
 
@@ -33,6 +34,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "-o", "--output", type=Path, default=Path("demo.png"), help="Default: demo.png."
     )
+    add_view(parser)
 
 
 def run(arguments: argparse.Namespace) -> int:
@@ -55,12 +57,16 @@ def run(arguments: argparse.Namespace) -> int:
     else:
         print("detector: skipped, no model (give one with DETECTOR=FILE or --detector-model)")
     panels, complete, truth = [], True, demo_report.truth_of(recording)
-    with ros_started():
+    with given_viewer(arguments) as viewer, ros_started():
+        watcher = demo_report.Watcher(viewer) if viewer else None
         for name, parameters, limit in _runs(arguments, recording):
             kind = "stereo" if recording.stereo else "RGB-D" if recording.has_depth else "mono"
             print(f"{name}: playing {recording.name} ({kind})", flush=True)
             shots = islice(recording, limit)
-            outcome = run_through(name, parameters, shots, recording.stereo, others=others)
+            outcome = run_through(
+                name, parameters, shots, recording.stereo, others=others, watcher=watcher
+            )
+            watcher = None  # one path is enough
             for line in demo_report.report(outcome, truth):
                 print(f"{name}: {line}", flush=True)
             complete &= len(outcome.keypoint_counts) == outcome.frames_in

@@ -1,21 +1,56 @@
-"""The demo's figures and its picture."""
+"""The demo's figures, its picture, and its live view."""
 
+import threading
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import cv2
 import numpy as np
 
 from trt_frontend.detection.drawing import draw_detections
 from trt_frontend.features.drawing import draw_features
+from trt_frontend.imaging.camera import Camera
 from trt_frontend.imaging.portable import Pixels
+from trt_frontend.places.keyframe import FrameName
 from trt_frontend.recordings import Recording
 from trt_frontend.recordings.rendered import RenderedSequence
 from trt_frontend.tracking.drawing import draw_path, draw_tracks
 from trt_frontend.tracking.poses import Pose, invert, log_rotation
+from trt_frontend.viewing import Viewer
 
 if TYPE_CHECKING:
     from trt_frontend.ros.outcome import Outcome
+
+
+class Watcher:
+    """Shows what `run_through` sends and receives."""
+
+    def __init__(self, viewer: Viewer) -> None:
+        self._viewer, self._lock = viewer, threading.Lock()
+        self._numbers: dict[int, int] = {}
+        self._camera: Camera | None = None
+
+    def __call__(self, topic: str, stamp_ns: int, value: Any) -> None:
+        viewer = self._viewer
+        with self._lock:
+            if topic == "right/features":  # its stamp may be its own
+                stamp_ns = min(self._numbers, key=lambda each: abs(each - stamp_ns))
+            viewer.frame(self._numbers.setdefault(stamp_ns, len(self._numbers)), stamp_ns)
+            if topic == "shot":
+                self._camera = value.left.camera
+                for side, view in ("left", value.left), ("right", value.right):
+                    if view:
+                        viewer.image(view.image, side)
+            elif topic.endswith("features"):
+                viewer.features(value, "left" if topic == "features" else "right")
+            elif topic == "tracks":
+                viewer.tracks(value)
+            elif topic == "detections":
+                viewer.detections(value)
+            elif topic == "odom":
+                viewer.pose(value, self._camera)
+            else:
+                viewer.closure(*(FrameName("robot", "", stamp) for stamp in value[:2]))
 
 
 def truth_of(recording: Recording) -> dict[int, Pose]:
