@@ -157,6 +157,7 @@ def test_a_burst_of_large_frames_from_a_player_that_does_not_wait_all_comes_out(
     assert stamps_of(received) == list(range(100))
 
 
+@pytest.mark.slow
 def test_100_frames_of_3_mb_from_a_bag_all_come_out(rig, tmp_path):
     rig.start("orb", lossless=True, levels=1, queue_size=2)
     pixels, received = np.zeros((1000, 1000, 3), np.uint8), rig.listen()
