@@ -63,6 +63,17 @@ def test_against_another_recording_or_its_saved_map(tmp_path, capsys):
     assert path.read_bytes() == damaged
 
 
+def test_a_stereo_pair_with_no_baseline_costs_only_the_depth(tmp_path, monkeypatch, caplog):
+    room = RenderedSequence(120, 376, 240)
+    room.right_camera = room.camera
+    monkeypatch.setattr("trt_frontend.cli.options.open_recording", lambda *_: room)
+    loops(tmp_path, "--max-frames", 3, "--save-map", tmp_path / "site.map")
+    assert caplog.text.count("going on without depth") == 1
+    rows = loops(tmp_path, "--max-frames", 3, "--load-map", tmp_path / "site.map")
+    assert [row["pose"] for row in rows] == ["direction"] * 3
+    assert [float(rows[0][name]) for name in "xyz"] == [0, 0, 0]
+
+
 @pytest.mark.slow
 def test_the_rendered_loop_has_metric_closures_that_gtsam_takes(tmp_path, monkeypatch, capsys):
     room = RenderedSequence(60, 376, 240)

@@ -2,6 +2,7 @@
 
 import argparse
 import csv
+import functools
 import io
 import logging
 from collections.abc import Iterator
@@ -11,13 +12,15 @@ from typing import Any
 from trt_frontend.cli import extraction, options
 from trt_frontend.cli.outputs import add_output, check_outputs
 from trt_frontend.cli.streaming import streamed
-from trt_frontend.errors import ImageError, ParameterError, RecordingError
+from trt_frontend.errors import CalibrationError, ImageError, ParameterError, RecordingError
 from trt_frontend.places.closer import Closure, LoopCloser
 from trt_frontend.places.global_model import GlobalModel
 from trt_frontend.places.keyframe import FrameName, Keyframe
 from trt_frontend.places.parameters import GlobalParameters, LoopParameters
 from trt_frontend.recordings import Recording, Shot, open_recording
 from trt_frontend.storage import open_atomically
+from trt_frontend.tracking.observation import Observation
+from trt_frontend.tracking.pipeline import TrackedFrame
 from trt_frontend.tracking.poses import to_quaternion
 from trt_frontend.tracking.tracker import Tracker
 from trt_frontend.viewing import Viewer, add_view, given_viewer
@@ -110,6 +113,7 @@ class _Reader:
             kept = {k: v for k, v in vars(arguments).items() if k not in ("precision", "offline")}
             arguments = argparse.Namespace(**kept)
         self._extractor = extraction.given_extractor(arguments)
+        self._warn_once = functools.lru_cache(maxsize=16)(_log.warning)
 
     def frames(
         self, recording: Recording, shots: Iterator[Shot], robot: str, viewer: Viewer | None = None
@@ -125,7 +129,7 @@ class _Reader:
             try:
                 if tracker and view.camera:
                     seen = extraction.observe(shot, extractor)
-                    tracked = extraction.track_seen(shot, seen, tracker)
+                    tracked = self._track(shot, seen, tracker)
                     found = [each.features for each in seen]
                 else:
                     found = [extractor.extract(view.image)]
@@ -141,6 +145,13 @@ class _Reader:
             read += 1
         if not read:
             raise RecordingError(f"no frame of {recording.name} could be read")
+
+    def _track(self, shot: Shot, seen: list[Observation], tracker: Tracker) -> TrackedFrame | None:
+        try:
+            return extraction.track_seen(shot, seen, tracker)
+        except (CalibrationError, ImageError, RecordingError) as error:
+            self._warn_once(f"going on without depth: {error}")
+            return None
 
 
 def _row(closure: Closure) -> tuple[Any, ...]:
