@@ -120,6 +120,7 @@ def test_the_tiny_detector_finds_its_box(network_device):
     assert finding.status == "ok", finding.text
 
 
+@pytest.mark.slow
 def test_the_nodes_run_with_models_and_one_that_cannot_says_why(patch_model):
     pytest.importorskip("vision_msgs")
     examination, cpu = Examination(print), {"device": "cpu"}
@@ -142,3 +143,11 @@ def test_the_acceptance_test_passes_on_a_gpu(capsys):
     assert status == 0, report
     assert {"ORB, GPU", "tracker, GPU", "TensorRT engine", "nodes"} <= set(statuses(report))
     assert "loop closures" in report
+
+
+@pytest.mark.tensorrt
+def test_an_engine_file_shows_its_layout(patch_model, tmp_path, capsys):
+    engine = str(tmp_path / "patches.engine")
+    assert main(["build-engine", "--model", str(patch_model), "-o", engine]) == 0
+    assert main(["doctor", "--model", engine]) == 0
+    assert "layout: yolov8" in capsys.readouterr().out

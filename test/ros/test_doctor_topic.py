@@ -2,6 +2,7 @@
 
 import array
 import os
+import re
 
 import cv2
 import numpy as np
@@ -54,7 +55,7 @@ def test_a_good_camera_gives_its_rate_size_and_encoding(publish, capsys):
     publish("camera_info", INFO)
     assert main(["doctor", "--topic", publish("image_raw", IMAGE), "--seconds", "1"]) == 0
     report = capsys.readouterr().out
-    assert "Hz: 64x48 mono8" in report
+    assert re.search(r"64x48 mono8, 3 kB each, at [\d.]+ Hz", report)
     assert "ok   calibration" in report
 
 
@@ -71,7 +72,7 @@ def test_a_compressed_twin_is_followed(publish, examine):
     publish("image/compressed", messages.compressed_to_msg("jpeg", jpeg, HEADER))
     found = examine("image")
     assert "only" in found["publisher"].text
-    assert "64x48 jpeg" in found["frames"].text
+    assert "64x48 jpeg" in found["images"].text
 
 
 def test_silence_and_best_effort_are_named(publish, examine):

@@ -8,6 +8,7 @@ import numpy as np
 
 from trt_frontend.doctor.backends import MAX_ERROR_M, ROOM, judge_poses
 from trt_frontend.doctor.findings import Finding, judged
+from trt_frontend.recordings.prefetch import prefetched
 from trt_frontend.recordings.recording import even_stamp_ns
 from trt_frontend.ros.environment import stay_on_this_machine
 
@@ -23,8 +24,7 @@ def check_nodes(subject: str, nodes: dict[str, dict[str, Any]], count: int) -> I
     others = dict(nodes)
     name = "superpoint" if "superpoint" in nodes else "orb"
     parameters = others.pop(name)
-    with ros_started():
-        shots = islice(ROOM, count)
+    with ros_started(), prefetched(islice(ROOM, count)) as shots:
         outcome = run_through(name, parameters, shots, True, others=others, rate=0)
     topics = "features", "right/features", "tracks", *["detections"] * ("detector" in nodes)
     arrived = ", ".join(f"{outcome.counts[topic]} {topic}" for topic in topics)

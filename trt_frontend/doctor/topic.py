@@ -136,12 +136,9 @@ def _judge(name: str, got: "Reception", seconds: float) -> Iterator[Finding]:
         fix = "have the driver publish mono8, bgr8 or JPEG; a depth image goes to `depth`"
         yield Finding("FAIL", "encoding", got.error, fix)
     elif got.size:
-        rate = f" at {got.rate_hz:.1f} Hz" if got.rate_hz else ""
-        text = (
-            f"{got.frames} in {seconds:g} s{rate}: {got.size[0]}x{got.size[1]} {got.encoding}, "
-            f"{got.nbytes / 1000:.0f} kB each"
-        )
-        yield Finding("ok", "frames", text)
+        rate = f", at {got.rate_hz:.1f} Hz" if got.rate_hz else ""
+        text = f"{got.size[0]}x{got.size[1]} {got.encoding}, {got.nbytes / 1000:.0f} kB each{rate}"
+        yield Finding("ok", "images", text)
         yield _calibration(got)
 
 
