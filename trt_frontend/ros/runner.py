@@ -37,6 +37,9 @@ _LINGER_S, _EXIT_WITHIN_S = 0.5, 30.0
 
 @contextlib.contextmanager
 def ros_started(ros_args: Sequence[str] = ()) -> Iterator[None]:
+    if rclpy.ok() and not ros_args:  # by the program that calls us, which will also end it
+        yield
+        return
     os.environ.update(transport_environment())
     reuse_large_buffers()
     with tidy_copies(ros_args) as copies:

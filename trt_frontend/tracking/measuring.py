@@ -79,7 +79,7 @@ def measure(
         inverse = inverse_depths_at(source, tracks.keypoints)
     inverse = np.where(inverse * parameters.min_depth_m <= 1, inverse, np.nan)
     in_range = inverse >= max(1 / parameters.max_depth_m, least_px / px_m)
-    points = rays / np.where(in_range, inverse, np.nan)[:, None]
+    points = np.asarray(rays / np.where(in_range, inverse, np.nan)[:, None], np.float32)
     if np.count_nonzero(in_range) < parameters.min_inliers:
         inverse[:] = np.nan  # points on the horizon alone say nothing about translation
     seen = _sightings(left.camera, rays, inverse, noise, px_m / depth_noise)

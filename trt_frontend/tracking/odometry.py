@@ -128,7 +128,7 @@ class Odometry:
     ) -> Estimate | None:
         """Start; or find the last good frame again; or, once tracking works, go on from there."""
         if not self.last or not self._last_seen:
-            count = np.count_nonzero(np.isfinite(seen.points[2]))
+            count = _count_depths(seen)
             origin = np.eye(4), np.eye(6) * _ORIGIN_VARIANCE, np.zeros(6), _unknown()
             return Estimate(stamp_ns, *origin, count) if count >= min_inliers else None
         if found := relocate(*self._last_seen):
@@ -165,7 +165,7 @@ class Odometry:
         """With no estimate, it only serves to tell when tracking works again."""
         self._landmarks, self._last_from_keyframe = seen, np.eye(4)
         if estimate:
-            count = np.count_nonzero(np.isfinite(seen.points[2]))
+            count = _count_depths(seen)
             self._keyframe = _Keyframe(estimate.pose, estimate.covariance, count, self._ids[-1] + 1)
 
 
@@ -173,6 +173,10 @@ def _seen_from(pose: Pose, points: NDArray[np.float64]) -> NDArray[np.float64]:
     """Move `Sightings.points` to another camera. Those with no depth are taken to be far."""
     moved = pose[:3, :2] @ points[:2] + pose[:3, 2:3] + pose[:3, 3:] * np.fmax(points[2], 0)
     return np.asarray(np.vstack([moved[:2], points[2]]) / moved[2])
+
+
+def _count_depths(seen: Sightings) -> int:
+    return int(np.count_nonzero(np.isfinite(seen.points[2])))
 
 
 def _unknown() -> NDArray[np.float64]:

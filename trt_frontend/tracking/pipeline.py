@@ -132,7 +132,7 @@ class Pipeline:
         (keep,) = np.concatenate([agrees, np.ones(born, np.bool_)]).nonzero()
         strays = features.keypoints[:old].compress(~agrees, axis=0)
         failures = (*failures, np.concatenate([failed, strays]))[-_SHUNNED_FRAMES:]
-        kept = tracks.take(keep), steps.take(keep, axis=0)
+        kept = tracks.take(keep), steps[keep]
         self._last = _Last(last.source, stamp_ns, interval_ns, pyramid, *kept, failures)
         state = "no_depth" if source is None and not self._odometry.last else "lost"
         return TrackedFrame(tracks.take(keep), estimate, "tracking" if estimate else state)

@@ -24,7 +24,7 @@ def uncrowded(points: NDArray[np.float32], spacing: float) -> NDArray[np.intp]:
     cells, rows = y * (_MAX_CELLS + 1) + x, np.arange(len(points), dtype=np.int16)
     firsts = np.empty(cells.max(initial=0) + 1, np.int16)
     firsts[cells[::-1]] = rows[::-1]
-    return (firsts[cells] == rows).nonzero()[0]
+    return np.flatnonzero(firsts[cells] == rows)
 
 
 def spaced_out(

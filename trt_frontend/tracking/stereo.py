@@ -56,16 +56,16 @@ class StereoRig:
 
     def rectify(self, rays: Points, side: int) -> NDArray[np.float32]:
         """Return 3 x N: x and y at z = 1 in the common frame, and the rays' own z there."""
-        turned = np.asarray(self._turns[side] @ rays.T, np.float32)
+        turned: Any = self._turns[side] @ rays.T
         turned[:2] /= np.where(turned[2] > 0, turned[2], np.float32(np.nan))
-        return turned
+        return np.asarray(turned)
 
     def roughly_rectify_right(self, keypoints: Points) -> Points:
         """Return N x 2 like `rectify`, from a table. That is enough for choosing candidates."""
         # In rows, since OpenCV's maps are under 32767 a side.
         places = np.zeros((len(keypoints) // _TABLE_ROW + 1, _TABLE_ROW, 2), np.float32)
         np.multiply(keypoints, 1 / _TABLE_STEP_PX, out=places.reshape(-1, 2)[: len(keypoints)])
-        found = cv2.remap(self._table, places, None, cv2.INTER_LINEAR)
+        found = cv2.remap(self._table, places, np.empty(0, np.float32), cv2.INTER_LINEAR)
         return np.asarray(found.reshape(-1, 2)[: len(keypoints)])
 
     def triangulate(self, rays: Points, right_rays: Points) -> tuple[NDArray[Any], NDArray[Any]]:

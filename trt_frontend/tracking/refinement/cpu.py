@@ -51,7 +51,7 @@ def refine_motion(
         if -step @ normal[:6, 7] < method.SETTLED_PX**2 * trust.sum():
             break
     agrees = in_front & (errors <= max_error_px**2)
-    return Motion(pose, inverse * spread, agrees, np.count_nonzero(agrees & known))
+    return Motion(pose, inverse * spread, agrees, int(np.count_nonzero(agrees & known)))
 
 
 def _linearise(
