@@ -56,8 +56,8 @@ class StereoRig:
 
     def rectify(self, rays: Points, side: int) -> NDArray[np.float32]:
         """Return 3 x N: x and y at z = 1 in the common frame, and the rays' own z there."""
-        turned: Any = self._turns[side] @ rays.T
-        turned[:2] /= np.where(turned[2] > 0, turned[2], np.float32(np.nan))
+        turned = np.dot(self._turns[side], rays.T)
+        turned[:2] = turned[:2] / np.where(turned[2] > 0, turned[2], np.float32(np.nan))
         return np.asarray(turned)
 
     def roughly_rectify_right(self, keypoints: Points) -> Points:
