@@ -16,7 +16,7 @@ ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 RECORDINGS = "my_bag", "MH_01_easy", "kitti/sequences/03", "yesterday", "today"
 OFFLINE_COMMANDS = "extract", "detect", "odometry", "loops", "fit-pca"
-NEEDS_MORE = re.compile(r"\b(torch|launch|cupy|msg)\b|--view|dinov2")
+NEEDS_MORE = re.compile(r"\b(torch|launch|cupy|msg|Viewer)\b|--view|dinov2")
 
 
 def blocks(language):

@@ -16,6 +16,7 @@ class CpuNetwork:
                 f"{model.name} is a TensorRT engine, which cannot run on the CPU: "
                 "pass the ONNX file or checkpoint that it was built from"
             )
+        os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")  # recent releases report their use
         import onnxruntime
 
         options = onnxruntime.SessionOptions()

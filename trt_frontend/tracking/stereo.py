@@ -45,8 +45,7 @@ class StereoRig:
             )
         # A common frame whose x is the baseline, so that epipolar lines are its rows.
         across = position / self.baseline_m
-        down = np.cross((0, 0, 1), across)
-        down /= np.linalg.norm(down)
+        down = np.array([-across[1], across[0], 0]) / np.hypot(*across[:2])
         common = np.array([across, down, np.cross(across, down)])
         self._turns = common.astype(np.float32), (common @ rotation).astype(np.float32)
         self.focal_px = float(left.matrix[0, 0])
@@ -57,7 +56,7 @@ class StereoRig:
     def rectify(self, rays: Points, side: int) -> NDArray[np.float32]:
         """Return 3 x N: x and y at z = 1 in the common frame, and the rays' own z there."""
         turned = np.dot(self._turns[side], rays.T)
-        turned[:2] = turned[:2] / np.where(turned[2] > 0, turned[2], np.float32(np.nan))
+        turned[:2] /= np.where(turned[2] > 0, turned[2], np.float32(np.nan))
         return np.asarray(turned)
 
     def roughly_rectify_right(self, keypoints: Points) -> Points:
