@@ -74,6 +74,13 @@ def test_the_covariance_covers_both_answers_that_a_flat_wall_allows(position):
         assert squared_sigmas(pose, pose_error(pose, query, MATCH)) < 20
 
 
+@pytest.mark.parametrize("knows", ["rays", "depth"])
+def test_a_frame_that_is_played_again_has_not_moved(knows):
+    for seed in range(5):
+        same = frame(Street(seed, length_m=20), MATCH, knows)
+        np.testing.assert_allclose(solve(same, same).matrix, np.eye(4), atol=1e-3)
+
+
 def test_there_is_no_pose_unless_both_are_calibrated():
     street = Street()
     pose = solve(frame(street, QUERY, "depth"), frame(street, MATCH, "pixels"))

@@ -78,7 +78,10 @@ def find_direction(
 def _starts(a: NDArray[Any], b: NDArray[Any], limit: float) -> list[Pose]:
     a, b, eye = np.ascontiguousarray(a), np.ascontiguousarray(b), np.eye(3)
     starts = []
-    essential, _ = cv2.findEssentialMat(a, b, eye, cv2.RANSAC, 0.999, limit)
+    try:
+        essential, _ = cv2.findEssentialMat(a, b, eye, cv2.RANSAC, 0.999, limit)
+    except cv2.error:  # OpenCV 5, on points that have not moved at all
+        essential = None
     if essential is not None and len(essential) >= 3:
         *rotations, position = cv2.decomposeEssentialMat(essential[:3])
         # They differ by a half turn about the baseline, which puts the scene behind one camera.
