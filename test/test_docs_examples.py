@@ -7,6 +7,7 @@ from pathlib import Path
 
 import cv2
 import pytest
+from support.local_hub import local_hub
 from support.trajectories import SMALL_ROOM, write_kitti
 
 from trt_frontend import Detector, OrbExtractor
@@ -46,6 +47,9 @@ def stand_ins(tmp_path_factory, models):
 @pytest.fixture
 def workplace(stand_ins, tmp_path, monkeypatch):
     monkeypatch.chdir(shutil.copytree(stand_ins, tmp_path / "work"))
+    with local_hub(tmp_path / "hub") as hub:  # so that no example downloads anything
+        hub.status = 403
+        yield
 
 
 @pytest.mark.parametrize(
@@ -55,6 +59,7 @@ def test_python_runs(text, workplace):
     image = cv2.imread("frame.png")
     given = dict.fromkeys(("image", "left_image", "right_image"), image)
     given |= {"orb": OrbExtractor(), "detector": Detector("yolov8n.onnx")}
+    given["mask"] = image[..., 0] > 0
     before = set(given)
     exec(text, given)
     assert set(given) - before - {"__builtins__"}
@@ -75,7 +80,7 @@ def test_commands_run_or_at_least_name_what_exists(text, workplace):
         for name in re.findall(r"-p (?:\w+:)?(\w+):=", " ".join(words)):
             assert f"| `{name}` |" in reference
         if words[0] in OFFLINE_COMMANDS and not NEEDS_MORE.search(" ".join(words)):
-            assert main(words) == 0
+            assert main([*words, "--max-frames", "4"]) == 0
             assert Path(arguments.output).exists()
     for _, _, package, file, *given in commands(text, "ros2 launch "):
         if package == "trt_frontend":

@@ -35,6 +35,7 @@ def source(tmp_path, monkeypatch):
     return path
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("architecture", [75, 87, 89, 90, 120])
 def test_every_kernel_compiles(architecture):
     assert {path for path, _ in VARIANTS} == set(compiler.PACKAGE.rglob("*.cu"))

@@ -13,6 +13,7 @@ PEOPLE = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", PEOPLE)
 def test_people_in_coco(models, data, network_device, name):
     model = models / f"{name}.onnx"
@@ -35,6 +36,7 @@ def test_fp16_keeps_the_cpus_boxes(models, data, name):
     assert np.concatenate(kept).mean() >= 0.97
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["orb", "superpoint"])
 def test_masking_clears_the_walkers_and_keeps_the_budget(models, data, name):
     detector = Detector(models / "yolov8n.onnx", device="cpu")

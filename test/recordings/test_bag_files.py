@@ -99,7 +99,7 @@ def test_a_compressed_part_is_unpacked_once_and_removed_afterwards(tmp_path, mon
 
 def test_a_message_that_will_not_unpack_or_never_ends_costs_that_frame_only(tmp_path, monkeypatch):
     monkeypatch.setattr(bag_reader, "MAX_IMAGE_BYTES", 1 << 22)
-    plain = bytes(bag_reader._typestore(False).serialize_cdr(image(2), "sensor_msgs/msg/Image"))
+    plain = bytes(bag_reader.typestore(False).serialize_cdr(image(2), "sensor_msgs/msg/Image"))
     packed = zstd().compress(plain), zstd().compress(plain)[:12], zstd().compress(bytes(1 << 24))
     path = bag(tmp_path / "run", entries=[ENTRIES[0], *(("/image", each) for each in packed)])
     _, good, *bad = (shot.left for shot in open_recording(path))
@@ -108,7 +108,7 @@ def test_a_message_that_will_not_unpack_or_never_ends_costs_that_frame_only(tmp_
         with pytest.raises(RecordingError, match="damaged"):
             _ = view.image
     with pytest.raises(ValueError, match="larger than any image"):
-        bag_reader._unpacked(packed[2])
+        bag_reader.unpacked(packed[2])
 
 
 def test_messages_left_in_sqlites_log_are_reported(tmp_path, caplog):

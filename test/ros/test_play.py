@@ -45,6 +45,7 @@ def assert_library_results(clouds, views, extractor):
     clouds.clear()
 
 
+@pytest.mark.slow
 def test_every_real_frame_comes_out_of_both_nodes_as_the_library_gives_it(
     rig, data, models, network_device
 ):

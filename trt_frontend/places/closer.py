@@ -145,9 +145,11 @@ class LoopCloser:
         def is_allowed(place: Place) -> bool:
             return place.trail is not own or place.step <= newest - self.parameters.recent_keyframes
 
+        # The index keeps all of a binary descriptor, but only 256 bits of a learned one.
+        count = self.parameters.candidates * (1 if frame.descriptors.dtype == np.uint8 else 2)
         hits = [
             Hit(frame, place, find_overlap(self._matcher, frame, place.keyframe))
-            for place in self.map.search(frame, self.parameters.candidates, is_allowed)
+            for place in self.map.search(frame, count, is_allowed)
         ]
         return sorted(hits, key=lambda hit: -hit.overlap.inliers)
 

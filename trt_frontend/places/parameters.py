@@ -23,7 +23,9 @@ class LoopParameters(DeviceParameters):
     confirmations: int = setting(
         2, "Further frames that must revisit the same stretch before any is reported.", (0, 100)
     )
-    candidates: int = setting(5, "Keyframes that go to the geometric check, a query.", (1, 1000))
+    candidates: int = setting(
+        5, "Keyframes that a query's geometric check gets; twice as many for SuperPoint.", (1, 1000)
+    )
     recent_keyframes: int = setting(
         10, "A camera's latest keyframes, which its own frames are not compared with.", (1, 100000)
     )
@@ -45,6 +47,9 @@ class LoopParameters(DeviceParameters):
 
 @dataclass(frozen=True, kw_only=True)
 class GlobalParameters(EngineParameters, DeviceParameters):
+    optimization_level: int = setting(
+        0, "How hard TensorRT searches for fast kernels. Above 0, builds take many minutes.", (0, 5)
+    )
     global_model: str = setting(
         "", "ONNX file or engine that turns an image into one vector, to propose more candidates."
     )

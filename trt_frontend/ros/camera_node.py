@@ -37,7 +37,7 @@ class CameraNode(StreamNode[CameraNodeParameters]):
     def start(self) -> None:
         with self.intake:
             self._pairer = Pairer(round(self.options.stereo_tolerance_ms * 1e6))
-            self._left_at = time.monotonic()
+            self._left_at = self.expect_input()
             for prefix in self.prefixes:
                 receive = partial(self._receive, is_right=bool(prefix))
                 self._inputs.append(CameraInput(self, prefix, self.options, self.health, receive))

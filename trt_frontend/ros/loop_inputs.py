@@ -50,7 +50,7 @@ class LoopInput:
         self._node, self._model, self._on_bundle, options = node, model, on_bundle, node.options
         self._is_open = True
         self._numbers = itertools.count()
-        self._started_at = time.monotonic()
+        self._started_at = node.expect_input()
         self._heard_at: dict[str, float] = {}
         self._topics: dict[str, MatchedSubscription | ImageSource] = {}
         self._calibration = self._listener = None

@@ -1,6 +1,7 @@
 """The base of nodes that work through a stream of frames, live or lossless."""
 
 import threading
+import time
 from collections.abc import Callable
 from typing import Any, Generic, TypeVar
 
@@ -42,6 +43,10 @@ class StreamNode(FrontendNode, Generic[Options]):
         depth = _LIVE_OUTPUT_DEPTH + (self.options.queue_size if self.options.lossless else 0)
         self._outputs.append(self.create_lifecycle_publisher(message_type, topic, qos or depth))
         return self._outputs[-1]
+
+    def expect_input(self) -> float:
+        """Return the time from which a new input's silence counts. A player starts slowly."""
+        return time.monotonic() + SILENCE_S * self.options.lossless
 
     def queue_frame(self, work: Callable[[], None], received_at: float) -> None:
         lossless = self.options.lossless

@@ -43,7 +43,7 @@ class TrackerInputs:
             for prefix, own in zip(prefixes, fixed, strict=False)
         ]
         self._is_open = True
-        self._heard_at = {"features": time.monotonic()}
+        self._heard_at = {"features": node.expect_input()}
         self._topics: dict[str, MatchedSubscription | ImageSource] = {}
         self._listeners: dict[ImageSource, Listener] = {}
         kinds = {prefix + "features": PointCloud2 for prefix in prefixes} | {"depth": Image}

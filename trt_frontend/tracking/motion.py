@@ -68,11 +68,14 @@ def epipolar_agreement(
     if len(rows) < _FEWEST_FOR_EPIPOLAR:
         return agrees
     pairs, method = (first[rows], second[rows]), cv2.USAC_DEFAULT
-    if focal_px:
-        limit = max_error_px / focal_px
-        _, fits = cv2.findEssentialMat(*pairs, np.eye(3), method, _CONFIDENCE, limit)
-    else:
-        _, fits = cv2.findFundamentalMat(*pairs, method, max_error_px, _CONFIDENCE)
+    try:
+        if focal_px:
+            limit = max_error_px / focal_px
+            _, fits = cv2.findEssentialMat(*pairs, np.eye(3), method, _CONFIDENCE, limit)
+        else:
+            _, fits = cv2.findFundamentalMat(*pairs, method, max_error_px, _CONFIDENCE)
+    except cv2.error:  # degenerate points
+        return agrees
     # There may be no model for a camera at rest, and nothing is then known against any point.
     if fits is not None and fits.any():
         agrees[rows] = fits.ravel() != 0

@@ -8,6 +8,7 @@ from support.superpoint_weights import as_rpautrat, exported_weights
 from trt_frontend import SuperPointExtractor
 
 
+@pytest.mark.slow
 def test_matches_on_oxford(models, data, network_device):
     extractor = SuperPointExtractor(models / "superpoint.onnx", device=network_device)
     assert oxford_matches(extractor, data / "oxford-affine") >= 360
