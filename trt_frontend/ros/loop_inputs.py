@@ -3,7 +3,6 @@
 import itertools
 import time
 from collections.abc import Callable
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -21,16 +20,12 @@ from trt_frontend.ros.feature_rows import (
     rays_from_msg,
     tracks_from_msg,
 )
-from trt_frontend.ros.image_sources import ImageSource, Listener
 from trt_frontend.ros.loop_messages import is_keyframe, keyframe_from_msg
 from trt_frontend.ros.loop_parameters import LoopNodeParameters, Source
-from trt_frontend.ros.messages import stamp_ns_of
-from trt_frontend.ros.stream_node import SILENCE_S, StreamNode
-from trt_frontend.ros.subscriptions import LIVE_DEPTH, MatchedSubscription
+from trt_frontend.ros.stream_node import StreamNode
+from trt_frontend.ros.subscriptions import LIVE_DEPTH
 from trt_frontend.ros.synchronizer import Bundle, Synchronizer
-
-# A publisher's last messages can arrive after it has gone.
-_LINGER_S = 1.0
+from trt_frontend.ros.topic_group import TopicGroup
 
 
 class LoopInput:
@@ -48,60 +43,40 @@ class LoopInput:
     ) -> None:
         self.source = source
         self._node, self._model, self._on_bundle, options = node, model, on_bundle, node.options
-        self._is_open = True
         self._numbers = itertools.count()
-        self._started_at = node.expect_input()
-        self._heard_at: dict[str, float] = {}
-        self._topics: dict[str, MatchedSubscription | ImageSource] = {}
-        self._calibration = self._listener = None
+        self._topics = TopicGroup(node, self._receive)
+        self._calibration = None
         self._image = source.prefix + "image"
         is_compact = source.topics[0].endswith("keyframes")
         capacity = LIVE_DEPTH + (options.queue_size if options.lossless or is_compact else 0)
         for name in source.topics:
-            self._topics[name] = MatchedSubscription(
-                node,
-                PointCloud2,
-                name,
-                partial(self._receive, name),
-                None if options.lossless else capacity,
-                latched=is_compact,
-                on_lost=self._on_lost,
-            )
+            depth = None if options.lossless else capacity
+            self._topics.subscribe(name, PointCloud2, depth, latched=is_compact)
         if not is_compact:
             self._calibration = CalibrationInput(
                 node, source.prefix, lossless=options.lossless, rectified=options.rectified
             )
         if model and not is_compact:
-            receive = partial(self._receive, self._image)
-            self._listener = Listener(node, self._image, receive, self._on_lost)
-            self._topics[self._image] = ImageSource.join(self._listener, "auto", options.lossless)
+            self._topics.join_images(self._image, "auto")
         partners = dict.fromkeys(list(self._topics)[1:], 0)
-        self._synchronizer = Synchronizer(partners, capacity, self._is_expected)
+        self._synchronizer = Synchronizer(partners, capacity, self._topics.is_live)
 
     @property
     def names(self) -> str:
-        return " or ".join(map(self._node.resolve_topic_name, self.source.topics))
+        return self._topics.resolved(*self.source.topics)
 
     def poll(self) -> None:
-        for each in self._calibration, *self._topics.values():
+        for each in self._calibration, self._topics:
             if each:
                 each.refresh()
-        now = time.monotonic()
-        self._deliver(self._synchronizer.due(now))
-        heard_at = max(self._heard_at.get(name, self._started_at) for name in self.source.topics)
+        self._deliver(self._synchronizer.due(time.monotonic()))
         # Other robots come and go, and one at rest sends no keyframes.
-        if (self.source.is_own or not self._heard_at) and now - heard_at > SILENCE_S:
-            published = any(self._topics[name].has_publisher() for name in self.source.topics)
-            cause = "its publisher is silent" if published else "nobody publishes it"
-            self._node.health.problem(f"nothing on {self.names}: {cause}")
+        if self.source.is_own or not self._topics.heard_at:
+            self._topics.report_silence(*self.source.topics)
 
     def close(self) -> None:
-        self._is_open = False
-        for each in self._calibration, *self._topics.values():
-            if isinstance(each, ImageSource):
-                assert self._listener
-                each.leave(self._listener)
-            elif each:
+        for each in self._calibration, self._topics:
+            if each:
                 each.close()
 
     def frame(self, bundle: Bundle) -> Keyframe:
@@ -141,25 +116,14 @@ class LoopInput:
                 self._node.health.problem(f"ignoring {self._calibration.topic}: {error}")
         return rays
 
-    def _is_expected(self, name: str) -> bool:
-        heard_lately = time.monotonic() - self._heard_at.get(name, -_LINGER_S) < _LINGER_S
-        return heard_lately or self._topics[name].has_publisher()
-
-    def _receive(self, name: str, message: Any) -> None:
-        with self._node.intake:
-            if not self._is_open:
-                return
-            self._heard_at[name] = now = time.monotonic()
-            first, stamp_ns = self.source.topics[0], stamp_ns_of(message.header)
-            if name != first:
-                self._deliver(self._synchronizer.add(name, message, stamp_ns, now))
-            if name == first or (name != self._image and not self._is_expected(first)):
-                self._node.health.count("frames_in")
-                self._deliver(self._synchronizer.add_lead(message, stamp_ns, now))
+    def _receive(self, name: str, message: Any, stamp_ns: int, now: float) -> None:
+        first = self.source.topics[0]
+        if name != first:
+            self._deliver(self._synchronizer.add(name, message, stamp_ns, now))
+        if name == first or (name != self._image and not self._topics.is_live(first)):
+            self._node.health.count("frames_in")
+            self._deliver(self._synchronizer.add_lead(message, stamp_ns, now))
 
     def _deliver(self, bundles: list[Bundle]) -> None:
         for bundle in bundles:
             self._on_bundle(self, bundle)
-
-    def _on_lost(self, count: int) -> None:
-        self._node.health.count("lost_in_transport", count)

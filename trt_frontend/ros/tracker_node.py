@@ -77,7 +77,7 @@ class TrackerNode(StreamNode[TrackerNodeParameters]):
     def start(self) -> None:
         with self.intake:
             self._inputs = TrackerInputs(self, self._fixed, self._queue)
-            self.get_logger().info(f"listening on {self._inputs.name('features')}")
+            self.get_logger().info(f"listening on {self.resolve_topic_name('features')}")
 
     def stop(self) -> None:
         with self.intake:

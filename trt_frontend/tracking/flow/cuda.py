@@ -48,6 +48,7 @@ class _Storage:
             width, height = (width + 1) // 2, (height + 1) // 2
         self.view = StagedBuffer(IMAGE_VIEW.size)
         self._grey = GreyStage(stream, self.view.at(0), None)
+        # Held here, since a graph does not keep its buffers alive.
         self._buffers = pixels, centred = DeviceBuffer(total), DeviceBuffer(total)
         self.description = _PYRAMID.pack(pixels.address, *np.ravel(levels))
         self.user: weakref.ref[Pyramid] | None = None
