@@ -26,6 +26,11 @@ def test_evo_reads_one_true_pose_a_frame(kitti):
     assert np.allclose(trajectory.poses_se3, list(map(SMALL_ROOM.pose, range(FRAMES))), atol=0.01)
 
 
+def test_orb_by_name_needs_no_model_and_says_so(kitti, caplog):
+    assert odometry(kitti, "--extractor", "orb", "--model", "x.onnx", "--max-frames", "1") == 0
+    assert "ORB has no use for --model" in caplog.text
+
+
 def test_frames_with_no_pose_are_left_out_and_reported(kitti, capsys, caplog):
     (kitti / "image_0/000001.png").write_bytes(b"not a picture")
     cv2.imwrite(str(kitti / "image_0/000003.png"), np.zeros((240, 376), np.uint8))

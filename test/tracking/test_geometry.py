@@ -9,10 +9,11 @@ import pytest
 from trt_frontend import Camera
 from trt_frontend.errors import CalibrationError
 from trt_frontend.tracking.depth_image import inverse_depths_at
-from trt_frontend.tracking.motion import Sightings, epipolar_agreement, find_motion
+from trt_frontend.tracking.motion import epipolar_agreement, find_motion
 from trt_frontend.tracking.poses import exp_rotation, invert, log_rotation, make_pose
 from trt_frontend.tracking.refinement.cpu import refine_motion
 from trt_frontend.tracking.refinement.cuda import CudaRefiner
+from trt_frontend.tracking.refinement.method import Sightings
 from trt_frontend.tracking.spacing import spaced_out
 from trt_frontend.tracking.stereo import StereoRig
 

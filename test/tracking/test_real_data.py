@@ -4,7 +4,6 @@ import pytest
 from support import trajectories
 
 from trt_frontend import Observation, OrbExtractor, SuperPointExtractor, Tracker
-from trt_frontend.cli.extraction import track_shot
 from trt_frontend.recordings import open_recording
 from trt_frontend.recordings.rendered import RenderedSequence
 from trt_frontend.tracking.stereo import StereoRig
@@ -71,7 +70,7 @@ def test_stereo_matches_on_middlebury_are_within_a_pixel(data, extractor, where)
 def test_raw_euroc_pairs_give_depths_that_reproject(data, extractor, where):
     tracker = Tracker(device=where)
     for shot in open_recording(data / "euroc-v101-still"):
-        result = track_shot(shot, extractor, tracker)
+        result = tracker.track(shot.left.stamp_ns, *observe(extractor, shot))
         pose = StereoRig(shot.left.camera, shot.right.camera).left_from_right
         errors = trajectories.reprojection_errors(result.tracks, shot.right.camera, pose)
         assert len(errors) > 100

@@ -1,6 +1,7 @@
-"""What the commands that extract share: their options, and a shot's way through the tracker."""
+"""What the commands that extract share: their options, a shot's way through, and its view."""
 
 import argparse
+import logging
 from collections.abc import Sequence
 from typing import Any
 
@@ -22,11 +23,11 @@ from trt_frontend.viewing import Viewer
 _SHARED = "device", "max_keypoints", "clahe"
 _SUPERPOINT = "model", "offline", "precision", "descriptor_type", "pca"
 
+_log = logging.getLogger(__name__)
+
 
 def add_extractor(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "--extractor", choices=("orb", "superpoint"), default="orb", help="Default: orb."
-    )
+    parser.add_argument("--extractor", choices=("orb", "superpoint"), help="Default: orb.")
     options.add_parameters(parser, SuperPointParameters, _SHARED + _SUPERPOINT)
 
 
@@ -38,8 +39,10 @@ def given_extractor(arguments: argparse.Namespace) -> Extractor[Any]:
         return SuperPointExtractor(**given)
     if foreign := [name for name in given if name not in OrbParameters.settings()]:
         option = foreign[0].replace("_", "-")
-        raise ParameterError(f"--{option} is SuperPoint's option: add `--extractor superpoint`")
-    return OrbExtractor(**given)
+        if arguments.extractor is None:  # SuperPoint was probably meant
+            raise ParameterError(f"--{option} is SuperPoint's option: add `--extractor superpoint`")
+        _log.warning("ORB has no use for --%s", option)
+    return OrbExtractor(**{name: given[name] for name in given if name not in foreign})
 
 
 def observe(shot: Shot, extractor: Extractor[Any]) -> list[Observation]:
@@ -48,10 +51,6 @@ def observe(shot: Shot, extractor: Extractor[Any]) -> list[Observation]:
     frames = [Frame(view.image) for view in views]
     found = zip(extractor.extract_batch(frames), views, frames, strict=True)
     return [Observation(features, view.camera, frame) for features, view, frame in found]
-
-
-def track_shot(shot: Shot, extractor: Extractor[Any], tracker: Tracker) -> TrackedFrame:
-    return track_seen(shot, observe(shot, extractor), tracker)
 
 
 def track_seen(shot: Shot, seen: Sequence[Observation], tracker: Tracker) -> TrackedFrame:

@@ -109,7 +109,7 @@ class _Reader:
     def __init__(self, arguments: argparse.Namespace) -> None:
         given = options.given_parameters(arguments, GlobalParameters)
         self._model = GlobalModel(**given) if given.get("global_model") else None
-        if self._model and arguments.extractor == "orb":  # then these are the model's alone
+        if self._model and arguments.extractor != "superpoint":  # then these are the model's alone
             kept = {k: v for k, v in vars(arguments).items() if k not in ("precision", "offline")}
             arguments = argparse.Namespace(**kept)
         self._extractor = extraction.given_extractor(arguments)

@@ -12,9 +12,10 @@ from trt_frontend.results import Features
 from trt_frontend.tracking.depth_image import inverse_depths_at
 from trt_frontend.tracking.flow.method import Points
 from trt_frontend.tracking.following import Searcher
-from trt_frontend.tracking.motion import Motion, Sightings, find_motion
+from trt_frontend.tracking.motion import find_motion
 from trt_frontend.tracking.observation import Observation, coarseness, max_descriptor_distance
 from trt_frontend.tracking.parameters import TrackerParameters
+from trt_frontend.tracking.refinement.method import Motion, Sightings
 from trt_frontend.tracking.stereo import StereoRig, find_in_right
 
 # A depth camera counts as a stereo pair with this focal length times baseline, in px m: a Kinect's.

@@ -10,8 +10,6 @@ from trt_frontend.tracking.poses import Pose, exp_rotation, make_pose
 from trt_frontend.tracking.refinement.cpu import refine_motion
 from trt_frontend.tracking.refinement.method import Motion, Refine, Sightings
 
-__all__ = ["Motion", "Sightings", "epipolar_agreement", "find_motion"]
-
 # A guess that this share of the points agree with cannot have a better rival.
 _CONVINCING = 0.7
 _CONFIDENCE = 0.999

@@ -10,10 +10,10 @@ from numpy.typing import NDArray
 
 from trt_frontend.results import Features, Tracks
 from trt_frontend.tracking.median import typical
-from trt_frontend.tracking.motion import Motion, Sightings, find_motion
+from trt_frontend.tracking.motion import find_motion
 from trt_frontend.tracking.parameters import TrackerParameters
 from trt_frontend.tracking.poses import Pose, adjoint, exp_rotation, invert, log_rotation, make_pose
-from trt_frontend.tracking.refinement.method import Refine
+from trt_frontend.tracking.refinement.method import Motion, Refine, Sightings
 
 # A keyframe is replaced once its points have moved this far, as an angle (about 6 degrees), or
 # this share of them is left. Flow drifts as patches change, while depth is measured afresh.
