@@ -1,6 +1,7 @@
 import functools
 import gc
 import os
+import signal
 from pathlib import Path
 
 import cv2
@@ -19,6 +20,9 @@ os.environ["ROS_AUTOMATIC_DISCOVERY_RANGE"] = "LOCALHOST"
 os.environ["ROS_DOMAIN_ID"] = str(20 + os.getpid() % 80)
 if os.environ.get("ROS_DISTRO") == "humble":
     os.environ["ROS_LOCALHOST_ONLY"] = "1"
+
+# A shell's background job ignores Ctrl-C, and the commands that tests interrupt would inherit that.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 SHARED = Path(os.environ.get("TRT_FRONTEND_SHARED") or Path(__file__).parents[2] / "shared")
 

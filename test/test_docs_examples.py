@@ -65,6 +65,7 @@ def test_python_runs(text, workplace):
     assert set(given) - before - {"__builtins__"}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "text",
     [

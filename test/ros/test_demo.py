@@ -16,6 +16,7 @@ def demo(tmp_path):
     return run
 
 
+@pytest.mark.slow
 def test_every_node_runs_on_the_rendered_sequence_and_is_drawn(
     demo, dot_model, patch_model, tmp_path
 ):
@@ -34,6 +35,7 @@ def test_every_node_runs_on_the_rendered_sequence_and_is_drawn(
     assert (picture[:480, :752, 1] != picture[:480, :752, 0]).sum() > 10000
 
 
+@pytest.mark.slow
 def test_without_weights_one_line_says_how_to_get_them(demo, tmp_path):
     with local_hub(tmp_path / "hub") as hub:
         hub.status = 403

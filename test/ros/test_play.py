@@ -79,6 +79,7 @@ def test_the_player_waits_for_activation_and_never_overfills_the_queue(rig, fold
     assert_library_results(received, views, OrbExtractor(device="cpu"))
 
 
+@pytest.mark.slow
 def test_an_unreadable_frame_costs_only_itself_and_a_loop_starts_again(rig, folder):
     (folder / "1.png").write_bytes(b"\x89PNG")
     images, infos = rig.listen("image", Image), rig.listen("camera_info", CameraInfo)
@@ -90,6 +91,7 @@ def test_an_unreadable_frame_costs_only_itself_and_a_loop_starts_again(rig, fold
     assert (infos[0].width, infos[0].height, infos[0].k.any()) == (320, 240, False)
 
 
+@pytest.mark.slow
 def test_a_calibration_file_and_a_video(rig, data, tmp_path):
     images, infos = rig.listen("image", Image), rig.listen("camera_info", CameraInfo)
     video, calibration = data / "pets09-walking/vtest_100.avi", tmp_path / "camera.yaml"

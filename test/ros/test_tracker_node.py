@@ -87,6 +87,7 @@ def publish_static(rig, *links):
     rig.node.create_publisher(TFMessage, "/tf_static", latched).publish(message)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("extractor", "where", "frames"),
     [
