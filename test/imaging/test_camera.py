@@ -1,3 +1,4 @@
+import pickle
 from dataclasses import replace
 from types import SimpleNamespace
 
@@ -5,7 +6,7 @@ import cv2
 import numpy as np
 import pytest
 
-from trt_frontend.errors import CalibrationError
+from trt_frontend.errors import CalibrationError, ParameterError
 from trt_frontend.imaging.camera import Camera, camera_from_info
 
 K = np.array([[400.0, 0, 370], [0, 410, 250], [0, 0, 1]])
@@ -82,6 +83,20 @@ def test_no_key_points_and_nan_key_points_keep_their_shape(model):
     camera = Camera(752, 480, K, [-0.1, 0, 0, 0], model)
     assert camera.rays(np.empty((0, 2), np.float32)).shape == (0, 3)
     assert np.isnan(camera.rays([[np.nan, 3]])).all()
+
+
+def test_rows_that_are_not_pixels_are_refused():
+    with pytest.raises(ParameterError, match=r"N x 2, not \(4, 3\)"):
+        Camera(752, 480, K).rays(np.ones((4, 3)))
+
+
+def test_a_camera_that_has_been_used_can_go_to_another_process():
+    camera = camera_from_info(info())
+    rays = camera.rays(GRID)
+    sent = pickle.loads(pickle.dumps(camera))
+    assert sent == camera
+    assert not sent.matrix.flags.writeable
+    np.testing.assert_array_equal(sent.rays(GRID), rays)
 
 
 def test_cameras_are_values():

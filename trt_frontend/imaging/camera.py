@@ -1,7 +1,7 @@
 """A calibrated camera, as `sensor_msgs/CameraInfo` describes it."""
 
 from collections.abc import Hashable
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from functools import cached_property, lru_cache
 from typing import Any
 
@@ -9,8 +9,8 @@ import cv2
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from trt_frontend.errors import CalibrationError
-from trt_frontend.imaging.ray_table import RayTable
+from trt_frontend.errors import CalibrationError, ParameterError
+from trt_frontend.imaging.lens import Lens
 
 _COEFFICIENT_COUNTS = {"plumb_bob": 5, "rational_polynomial": 8, "equidistant": 4}
 _MODEL_ALIASES = {
@@ -18,9 +18,6 @@ _MODEL_ALIASES = {
     "radial-tangential": "plumb_bob",
     "radtan": "plumb_bob",
 }
-_TOLERANCE_PX = 1e-5
-_TABLE_TOLERANCE_PX = 1e-3
-_MAX_NEWTON_STEPS = 10
 
 
 @dataclass(frozen=True, init=False, eq=False)
@@ -51,7 +48,7 @@ class Camera:
         if not all(size >= 1 and float(size).is_integer() for size in (width, height)):
             raise CalibrationError(f"the image size must be whole pixels, not {width}x{height}")
         matrix = _pinhole("camera matrix K", matrix, columns=3)
-        model, distortion = _lens(model, distortion)
+        model, distortion = _coefficients(model, distortion)
         if projection is None:
             projection = np.column_stack([matrix, np.zeros(3)])
         vars(self).update(
@@ -70,13 +67,18 @@ class Camera:
     def __hash__(self) -> int:
         return hash(self._identity)
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Pickle the calibration alone, without what `rays` has cached."""
+        return type(self), tuple(getattr(self, field.name) for field in fields(self))
+
     @cached_property
     def _identity(self) -> tuple[Hashable, ...]:
         arrays = self.matrix, self.distortion, self.rectification, self.projection
         return self.width, self.height, self.model, *(tuple(array.flat) for array in arrays)
 
     @cached_property
-    def _is_ideal(self) -> bool:
+    def is_ideal(self) -> bool:
+        """Whether it is a pinhole with no distortion."""
         return self.model != "equidistant" and not self.distortion.any()
 
     @cached_property
@@ -94,105 +96,26 @@ class Camera:
 
         A row is NaN where no ray in front of the camera lands on that pixel.
         """
-        pixels = np.asarray(keypoints, np.float64).reshape(-1, 2)
-        if not len(pixels):
+        given = np.asarray(keypoints, np.float64)
+        if not given.size:
             return np.empty((0, 3), np.float32)
-        if self._is_ideal:
+        if given.shape[-1:] != (2,):
+            raise ParameterError(f"keypoints must be N x 2, not {given.shape}")
+        pixels = given.reshape(-1, 2)
+        if self.is_ideal:
             centred = pixels - self.matrix[:2, 2]  # first, so that the axis comes out as exactly 0
             return np.asarray(cv2.transform(centred[None], self._inverse)[0], np.float32)
-        rays = np.empty((len(pixels), 3), np.float32)
-        with np.errstate(all="ignore"):
-            if self.model == "equidistant":
-                points = self._undistort_fisheye(self._normalise(*pixels.T))
-                x, y = points.real, points.imag
-            else:
-                x, y = self._table(pixels)
-            rays[:, 0], rays[:, 1], rays[:, 2] = x, y, 1
-            if not (is_ray := np.isfinite(x + y)).all():
-                rays[~is_ray] = np.nan
-        return rays
+        return self._lens.rays(pixels)
 
     @cached_property
-    def _table(self) -> RayTable:
-        """Only the pinhole models iterate, and so are worth one."""
-        return _table_for(self)
-
-    def _normalise(self, u: NDArray[Any], v: NDArray[Any]) -> NDArray[Any]:
-        (fx, skew, cx), (_, fy, cy), _ = self.matrix.tolist()
-        y = (v - cy) / fy
-        return np.asarray((u - cx - skew * y) / fx + 1j * y)
-
-    # OpenCV's undistortPoints is not used: its fixed-point iteration stalls or diverges in the
-    # corners of strong lenses, and it does not say when. Points below are complex, x + iy.
-
-    def _undistort_fisheye(self, distorted: NDArray[Any]) -> NDArray[Any]:
-        radius = np.abs(distorted)
-        angle = np.interp(radius, *self._radial_curve, right=np.nan)
-        return np.asarray(distorted * np.where(radius > 0, np.tan(angle) / radius, 1.0))
-
-    def _undistort_pinhole(self, distorted: NDArray[Any]) -> NDArray[Any]:
-        """Invert the radial part by table, then add the tangential part by Newton's method."""
-        radii, angles = self._radial_curve
-        radius = np.abs(distorted)
-        # Newton cannot start at the very end of the curve, where it is flat.
-        start = np.tan(np.minimum(np.interp(radius, radii, angles), 0.98 * angles[-1]))
-        points = distorted * np.where(radius > 0, start / radius, 1.0)
-        tangential = complex(self.distortion[3], self.distortion[2])
-        tolerance = _TOLERANCE_PX / self.matrix[0, 0]
-        result = np.full_like(points, np.nan)
-        rows = np.arange(len(points))
-        for _ in range(_MAX_NEWTON_STEPS):
-            r2 = points.real**2 + points.imag**2
-            gain, slope = self._radial_gain(r2)
-            sheared = tangential.conjugate() * points
-            error = distorted - points * (gain + sheared) - 2 * tangential * r2
-            residual = np.abs(error)
-            # Past the end of the curve the polynomial has roots that are not rays of this lens.
-            inside = r2 <= np.tan(angles[-1]) ** 2
-            solved = inside & (residual <= tolerance)
-            result[rows[solved]] = points[solved]
-            pending = inside & (residual > tolerance)
-            if not pending.any():
-                break
-            # The derivatives with respect to the point and to its conjugate.
-            direct = gain + r2 * slope + 4 * sheared.real
-            mirrored = points * (points * slope + 2 * tangential)
-            step = (direct * error - mirrored * error.conj()) / (direct**2 - np.abs(mirrored) ** 2)
-            points, distorted, rows = (points + step)[pending], distorted[pending], rows[pending]
-        return np.asarray(result)
-
-    def _radial_gain(self, r2: NDArray[Any]) -> tuple[NDArray[Any], NDArray[Any]]:
-        """The pinhole models' radial factor, and its derivative with respect to `r2`."""
-        k1, k2, _, _, k3, *rational = self.distortion.tolist()
-        gain = 1 + r2 * (k1 + r2 * (k2 + r2 * k3))
-        slope = k1 + r2 * (2 * k2 + r2 * (3 * k3))
-        if rational:
-            k4, k5, k6 = rational
-            divisor = 1 + r2 * (k4 + r2 * (k5 + r2 * k6))
-            gain = gain / divisor
-            slope = (slope - gain * (k4 + r2 * (2 * k5 + r2 * (3 * k6)))) / divisor
-        return gain, slope
-
-    @cached_property
-    def _radial_curve(self) -> tuple[NDArray[Any], NDArray[Any]]:
-        """Distorted radii and their angles off the axis, up to 90° or to where the lens folds."""
-        if self.model == "equidistant":
-            angles = np.linspace(0, np.pi / 2, 2048, endpoint=False)
-            radii = angles * np.polyval([*self.distortion[::-1], 1], angles**2)
-        else:
-            # Coarse, so as to step over the cancelling poles and zeros of rational fits.
-            angles = np.linspace(0, np.pi / 2, 256, endpoint=False)
-            radii = np.tan(angles) * self._radial_gain(np.tan(angles) ** 2)[0]
-        end = 1 + int(np.argmin(np.append(np.diff(radii) > 0, False)))
-        return radii[:end], angles[:end]
+    def _lens(self) -> Lens:
+        return _lens_of(self)
 
 
 @lru_cache(maxsize=16)
-def _table_for(camera: Camera) -> RayTable:
-    def solve(pixels: NDArray[Any]) -> NDArray[Any]:
-        return camera._undistort_pinhole(camera._normalise(pixels.real, pixels.imag))
-
-    return RayTable(camera.width, camera.height, solve, _TABLE_TOLERANCE_PX / camera.matrix[0, 0])
+def _lens_of(camera: Camera) -> Lens:
+    """Equal cameras share one, since its table takes a while to make."""
+    return Lens(camera.width, camera.height, camera.matrix, camera.distortion, camera.model)
 
 
 def camera_from_info(info: Any) -> Camera | None:
@@ -267,7 +190,7 @@ def _rotation(values: ArrayLike) -> NDArray[np.float64]:
     return matrix
 
 
-def _lens(model: str, values: ArrayLike) -> tuple[str, NDArray[np.float64]]:
+def _coefficients(model: str, values: ArrayLike) -> tuple[str, NDArray[np.float64]]:
     model = _MODEL_ALIASES.get(model, model)
     if model not in _COEFFICIENT_COUNTS:
         raise CalibrationError(

@@ -20,8 +20,7 @@ class Rectifier:
             camera.rectified() if stereo else Camera(camera.width, camera.height, camera.matrix)
         )
         self._is_ideal = (
-            camera.model != "equidistant"
-            and not camera.distortion.any()
+            camera.is_ideal
             and np.allclose(self._rotation, np.eye(3), rtol=0, atol=1e-7)
             and np.allclose(self.ideal.matrix, camera.matrix, rtol=0, atol=1e-4)
         )
