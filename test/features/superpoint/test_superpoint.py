@@ -42,6 +42,21 @@ def test_every_layout_gives_the_same_key_points(make, tmp_path, layout):
     np.testing.assert_allclose(found.descriptors, make().extract(image).descriptors, atol=5e-3)
 
 
+@pytest.mark.parametrize(("scores", "side"), [("logits", 520), ("logits", 512), ("heat", 512)])
+def test_an_output_with_as_many_channels_as_rows_and_columns_keeps_its_order(
+    tmp_path, scores, side
+):
+    first, last = (
+        SuperPointExtractor(
+            write_dot_model(tmp_path / "m.onnx", scores, channels_last=order, dimensions=64),
+            device="cpu",
+        ).extract(dots((side, side), POINTS, VALUES))
+        for order in (False, True)
+    )
+    assert first.keypoints.tolist() == last.keypoints.tolist() == POINTS
+    np.testing.assert_allclose(last.descriptors, first.descriptors, atol=1e-5)
+
+
 def test_another_layout_is_refused_with_the_shapes_found_and_accepted(dot_model, tmp_path):
     proto = onnx.load(dot_model)
     proto.graph.node[1].attribute[0].ints[:] = [4, 4]

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import cv2
@@ -131,6 +131,14 @@ def recognise_outputs(
 ) -> tuple[FeatureMap, FeatureMap]:
     """Return the detector head and the descriptor map, given the outputs for an input of `size`."""
     maps = [found for item in shapes.items() if (found := _as_map(*item, size))]
+    if any(each.channels_last for each in maps):
+        # A cube, such as 64 channels of a 512x512 image, fits either order: it follows the others.
+        maps = [
+            replace(each, channels_last=True)
+            if each.channels == each.height == each.width
+            else each
+            for each in maps
+        ]
     pairings = [
         (scores, descriptors)
         for scores in maps
@@ -164,7 +172,7 @@ def _as_map(name: str, shape: Shape, size: Size) -> FeatureMap | None:
     dims = tuple(dim for dim in shape if dim != 1)
     for height, width in ((size[1], size[0]), (rows * CELL, columns * CELL)):
         if dims == (height, width):
-            return FeatureMap(name, HEAT_MAP, height, width)
+            return FeatureMap(name, HEAT_MAP, height, width, channels_last=shape[-1] == 1)
     if len(dims) == 3 and dims[1:] == (rows, columns):
         return FeatureMap(name, dims[0], rows, columns)
     if len(dims) == 3 and dims[:2] == (rows, columns):

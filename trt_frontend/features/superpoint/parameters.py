@@ -7,6 +7,7 @@ from trt_frontend.features.extractor import ExtractorParameters
 from trt_frontend.parameters import setting
 
 SMALLEST_SIDE = 16
+DESCRIPTOR_SAMPLINGS = ("lightglue", "centered")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -24,7 +25,7 @@ class SuperPointParameters(EngineParameters, ExtractorParameters):
     descriptor_sampling: str = setting(
         "auto",
         "Where descriptors are interpolated. `auto` follows the checkpoint.",
-        choices=("auto", "lightglue", "centered"),
+        choices=("auto", *DESCRIPTOR_SAMPLINGS),
     )
     pca: str = setting("", "File from `trt-frontend fit-pca`, to shorten descriptors with.")
     image_size: tuple[int, int] = setting(

@@ -15,9 +15,9 @@ from trt_frontend.backend.weights_id import weights_id
 from trt_frontend.errors import ModelError
 from trt_frontend.features.superpoint.checkpoints import arrange
 from trt_frontend.features.superpoint.network import build_onnx
+from trt_frontend.features.superpoint.parameters import DESCRIPTOR_SAMPLINGS
 
 DEFAULT_MODEL = "magic-leap-community/superpoint"
-DESCRIPTOR_SAMPLINGS = ("lightglue", "centered")
 _HUB_FILE = "model.safetensors"
 _HUB_ID = re.compile(r"\w[\w.-]*/\w[\w.-]*", re.ASCII)
 # Any letters, so that a mistyped suffix counts too; the dot in `name-v1.0` does not.
