@@ -27,7 +27,8 @@ def test_external_weights_count_as_the_models_content(dot_model, tmp_path):
         ("yolo4_fp16.rt", b"ptrt", "tkDNN.*Export the network to ONNX"),
         ("renamed.engine", b"ptrt..YoloRT_tkDNN..", "tkDNN"),
         ("empty.onnx", b"", "holds no graph"),
-        ("page.onnx", b"<!DOCTYPE html>", "not a whole ONNX model"),
+        ("page.onnx", b"<!DOCTYPE html>", "web page.*raw file"),
+        ("text.onnx", b"Not Found", "not a whole ONNX model"),
         ("pointer.onnx", b"version https://git-lfs.github.com/spec/v1", "git lfs pull"),
     ],
 )

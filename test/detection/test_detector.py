@@ -4,7 +4,7 @@ from support.detector_models import write_constant_model, write_detector
 from support.dot_model import QUICK
 from support.patch_model import BLUE, with_patch
 
-from trt_frontend import Detector, mask_out
+from trt_frontend import Detections, Detector, mask_out
 from trt_frontend.detection.engine import row_errors
 from trt_frontend.errors import EngineError, ModelError, ParameterError
 
@@ -108,6 +108,19 @@ def test_masks_and_oriented_boxes_are_mapped_back_and_masked_out(make, tmp_path)
     keep = mask_out(found, [2], margin_px=0)
     assert (keep == 0).sum() == pytest.approx(96 * 64, rel=0.04)
     assert (keep[100, 117], keep[55, 120]) == (0, 255)
+
+
+@pytest.mark.parametrize("use_masks", [True, False])
+@pytest.mark.parametrize(
+    ("classes", "margin_px", "side"), [("person", 0, 10), (12, 1.5, 14), (["person"], -2, 6)]
+)
+def test_a_lone_class_and_any_margin_mask_alike_by_box_and_by_mask(
+    classes, margin_px, side, use_masks
+):
+    instances = np.pad(np.ones((10, 10), np.uint16), 5)
+    row = np.float32([[5, 5, 15, 15]]), np.float32([0.9]), np.int32([12]), ("person",)
+    found = Detections(*row, image_size=(20, 20), coarse_instances=instances)
+    assert (mask_out(found, classes, margin_px, use_masks) == 0).sum() == side**2
 
 
 @pytest.mark.parametrize(

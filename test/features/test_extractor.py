@@ -116,4 +116,6 @@ def test_a_bad_batch_is_refused_and_the_next_one_works(device, room):
         orb.extract_batch([room, room], [None])
     with pytest.raises(ImageError, match="imread"):
         orb.extract_batch([room, None])
-    assert_identical(orb.extract_batch([room, room])[1], orb.extract(room))
+    with pytest.raises(ImageError, match=r"one image: pass \[image\]"):
+        orb.extract_batch(noise(60, 50, (3,)))
+    assert_identical(orb.extract_batch(np.stack([room, room]))[1], orb.extract(room))

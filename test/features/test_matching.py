@@ -126,3 +126,7 @@ def test_what_cannot_be_compared_is_refused(room):
         matcher.match(features, features, ratio=0)
     with pytest.raises(ParameterError, match="1 regions and 50 positions"):
         matcher.match(features, features, regions=Regions.windows([[0, 0]], features.keypoints, 5))
+    with pytest.raises(ParameterError, match="half_height must be one number or 3, not 2"):
+        Regions.windows([[0, 0]] * 3, features.keypoints, 5, [1, 2])
+    with pytest.raises(ParameterError, match="half_width must be one number or 1, not 2"):
+        Regions.bands([[0, 1, 0]], features.keypoints, [1, 2])

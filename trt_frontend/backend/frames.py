@@ -4,6 +4,7 @@ import struct
 import threading
 import weakref
 from collections import deque
+from collections.abc import Iterable
 from typing import Any
 
 import cv2
@@ -204,3 +205,15 @@ class Frame:
             self._view = IMAGE_VIEW.pack(slot.host_address, self.width, 1, 1, 1, 0)
             self._held, self._is_staged_only = (weakref.ref(uploads), slot), True
             return self._view
+
+
+def as_frame(image: Any) -> Frame:
+    return image if isinstance(image, Frame) else Frame(image)
+
+
+def as_frames(images: Iterable[Any]) -> list[Frame]:
+    """Refuse a lone colour image, whose rows would pass for narrow grey ones."""
+    shape = getattr(images, "shape", ())
+    if isinstance(images, Frame) or (len(shape) == 3 and shape[2] in (1, 3, 4)):
+        raise ImageError("a batch is a list of images, and this is one image: pass [image]")
+    return list(map(as_frame, images))

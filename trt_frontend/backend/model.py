@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import re
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -13,6 +14,7 @@ ENGINE_SUFFIXES = (".engine", ".plan", ".trt", ".rt")
 REEXPORT = "Export the network to ONNX (explicit batch) and pass the .onnx file instead."
 _PLAN_MAGICS = (b"ptrt", b"ftrt")
 _LENGTH_BYTES = 4
+_WEB_PAGE = re.compile(rb"\s*<(!doctype )?html", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -29,14 +31,24 @@ class Model:
         return hashlib.sha256(self.content).hexdigest()
 
 
-def read_model(path: Path) -> Model:
-    """Read an ONNX file, with any external weights, or an engine file."""
+def read_model_file(path: Path, size: int = -1) -> bytes:
+    """Return its first `size` bytes, or all. What a failed download leaves is refused."""
     try:
-        content = path.read_bytes()
+        with path.open("rb") as file:
+            content = file.read(size)
     except OSError as error:
         raise ModelError(f"cannot read the model {path}: {error.strerror}") from error
     if content.startswith(b"version https://git-lfs"):
         raise ModelError(f"{path} is a Git LFS pointer, not a model. Run `git lfs pull`.")
+    if _WEB_PAGE.match(content):
+        raise ModelError(f"{path} is a web page, not a model. Download the raw file instead.")
+    return content
+
+
+def read_model(path: Path) -> Model:
+    """Read an ONNX file, with any external weights, or an engine file."""
+    path = path.expanduser()
+    content = read_model_file(path)
     metadata, plan = split_header(content)
     if path.suffix.lower() in ENGINE_SUFFIXES or plan.startswith(_PLAN_MAGICS):
         if path.suffix.lower() == ".rt" or b"RT_tkDNN" in plan:

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from trt_frontend.backend.model import read_model_file
 from trt_frontend.backend.pth import is_pth, parse_pth, widen_bfloat16
 from trt_frontend.errors import ModelError
 
@@ -33,18 +34,14 @@ def is_weights_file(path: Path) -> bool:
     """Go by the content too, since checkpoints are also named .pth.tar, .ckpt and .bin."""
     if path.suffix.lower() in _SUFFIXES:
         return True
-    head = _read(path, _HEAD_BYTES)
+    head = read_model_file(path, _HEAD_BYTES)
     return is_pth(head) or _is_safetensors(head)
 
 
 def read_weights(path: Path) -> Weights:
-    content = _read(path)
+    content = read_model_file(path)
     if not content:
         raise ModelError(f"{path} is empty. {_REPLACE}")
-    if content.startswith(b"version https://git-lfs"):
-        raise ModelError(f"{path} is a Git LFS pointer, not a model. Run `git lfs pull`.")
-    if content.lstrip()[:14].lower().startswith((b"<!doctype html", b"<html")):
-        raise ModelError(f"{path} is a web page, not a model. Download the raw file instead.")
     try:
         if is_pth(content):
             return Weights(path, parse_pth(content, str(path)))
@@ -55,14 +52,6 @@ def read_weights(path: Path) -> Weights:
     except ValueError as error:
         raise ModelError(f"{path} is truncated or damaged: {error}. {_REPLACE}") from error
     raise ModelError(f"{path} was written by neither torch.save nor safetensors. {_REPLACE}")
-
-
-def _read(path: Path, size: int = -1) -> bytes:
-    try:
-        with path.open("rb") as file:
-            return file.read(size)
-    except OSError as error:
-        raise ModelError(f"cannot read the model {path}: {error.strerror}") from error
 
 
 def _is_safetensors(head: bytes) -> bool:

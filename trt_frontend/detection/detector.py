@@ -9,7 +9,7 @@ from trt_frontend.backend.calibrated import at_precision
 from trt_frontend.backend.cpu_network import CpuNetwork
 from trt_frontend.backend.devices import choose_gpu
 from trt_frontend.backend.driver import gpu
-from trt_frontend.backend.frames import Frame
+from trt_frontend.backend.frames import as_frames
 from trt_frontend.backend.model import Model, read_model
 from trt_frontend.backend.processor import Processor
 from trt_frontend.backend.tensors import onnx_inputs
@@ -63,7 +63,7 @@ class Detector(Processor[DetectorParameters, CpuDetector | CudaDetector]):
 
     def detect_batch(self, images: Iterable[Any]) -> list[Detections]:
         """Do the same for any number of images of any sizes, `batch_size` at a time."""
-        frames = [image if isinstance(image, Frame) else Frame(image) for image in images]
+        frames = as_frames(images)
         results = []
         with self._lock:
             for start in range(0, len(frames), self.batch_size):
@@ -95,4 +95,4 @@ def load_model(path: str) -> Model:
             f"{path} is a training checkpoint: export it to ONNX first, for instance with "
             "`yolo export format=onnx`"
         )
-    return read_model(Path(path).expanduser())
+    return read_model(Path(path))

@@ -1,5 +1,6 @@
 """Turn detections into masks."""
 
+import math
 from collections.abc import Collection
 
 import cv2
@@ -19,20 +20,23 @@ MARGIN_PX = 21
 
 def mask_out(
     detections: Detections,
-    classes: Collection[str | int] = MOVING_CLASSES,
-    margin_px: int = MARGIN_PX,
+    classes: Collection[str | int] | str | int = MOVING_CLASSES,
+    margin_px: float = MARGIN_PX,
     use_masks: bool = True,
 ) -> Pixels:
     """Return an extractor's mask: 0 on and around the objects of these classes, 255 elsewhere.
 
     Classes are names or numbers, and none means all. Boxes serve where there are no instance masks.
     """
+    if isinstance(classes, str | int):
+        classes = [] if classes == "" else [classes]
     wanted = {str(each).casefold() for each in classes}
     labels = zip(detections.names, detections.class_ids.tolist(), strict=True)
     chosen = [not wanted or bool({name.casefold(), str(n)} & wanted) for name, n in labels]
     if use_masks and detections.instances is not None:
         keep = np.where([False, *chosen], 0, 255).astype(np.uint8)[detections.instances]
-        return np.asarray(cv2.erode(keep, np.ones((2 * margin_px + 1,) * 2, np.uint8)))
+        window = np.ones((2 * math.ceil(abs(margin_px)) + 1,) * 2, np.uint8)
+        return np.asarray((cv2.erode if margin_px >= 0 else cv2.dilate)(keep, window))
     keep = np.full(detections.image_size[::-1], 255, np.uint8)
     for row in np.flatnonzero(chosen).tolist():
         _fill_box(keep, detections, row, margin_px, 0)
@@ -68,7 +72,7 @@ def _fill_box(
     image: NDArray[np.uint8] | NDArray[np.uint16],
     detections: Detections,
     row: int,
-    margin_px: int,
+    margin_px: float,
     value: int,
 ) -> None:
     cv2.fillConvexPoly(image, outline(detections, row, margin_px), (value,))

@@ -7,7 +7,7 @@ from typing import Any, Protocol, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from trt_frontend.backend.frames import Frame
+from trt_frontend.backend.frames import Frame, as_frame, as_frames
 from trt_frontend.backend.processor import DeviceParameters, Processor
 from trt_frontend.errors import ImageError
 from trt_frontend.imaging.grey import clahe, to_grey
@@ -53,7 +53,8 @@ class Extractor(Processor[P, Pipeline[P]]):
 
         Each may be a NumPy array, a GPU array (CuPy, PyCUDA, PyTorch) or a `Frame`.
         """
-        frame, keep = _view_of(image, mask)
+        frame = as_frame(image)
+        keep = _mask_for(frame, mask)
         with self._lock:
             rows = self._open_pipeline().run(frame, keep, self.parameters)
         return Features(descriptor_kind=self.descriptor_kind, **rows)
@@ -62,14 +63,14 @@ class Extractor(Processor[P, Pipeline[P]]):
         self, images: Iterable[Any], masks: Iterable[Any] | None = None
     ) -> list[Features]:
         """Do the same for several cameras' images, of any sizes. Any of the masks may be None."""
-        frames = list(images)
+        frames = as_frames(images)
         keep = [None] * len(frames) if masks is None else list(masks)
         if len(keep) != len(frames):
             raise ImageError(
                 f"there are {len(frames)} images but {len(keep)} masks: give one for each image, "
                 "with None where there is none"
             )
-        views = list(map(_view_of, frames, keep))
+        views = [(frame, _mask_for(frame, mask)) for frame, mask in zip(frames, keep, strict=True)]
         with self._lock:
             results = self._open_pipeline().run_batch(views, self.parameters)
             return [Features(descriptor_kind=self.descriptor_kind, **rows) for rows in results]
@@ -80,12 +81,9 @@ def prepare_on_cpu(image: Frame, parameters: ExtractorParameters) -> Pixels:
     return clahe(grey, parameters.clahe_clip_limit) if parameters.clahe else grey
 
 
-def _view_of(image: Any, mask: Any) -> View:
-    frame = image if isinstance(image, Frame) else Frame(image)
-    return frame, None if mask is None else _mask_for(frame, mask)
-
-
-def _mask_for(image: Frame, mask: Any) -> Frame:
+def _mask_for(image: Frame, mask: Any) -> Frame | None:
+    if mask is None:
+        return None
     if isinstance(mask, np.ndarray) and mask.dtype.kind in "iuf" and mask.dtype != np.uint8:
         mask = mask != 0
     frame = mask if isinstance(mask, Frame) else Frame(mask, "mask")

@@ -31,8 +31,10 @@ class Regions:
         points = _rows("centres", centres, 2)
         rectangles = np.empty((len(points), 6), np.float32)
         rectangles[:, :2], rectangles[:, 2], rectangles[:, 3] = points, 1, 0
-        rectangles[:, 4] = half_width
-        rectangles[:, 5] = half_width if half_height is None else half_height
+        rectangles[:, 4] = across = _sizes("half_width", half_width, len(points))
+        rectangles[:, 5] = (
+            across if half_height is None else _sizes("half_height", half_height, len(points))
+        )
         return cls(rectangles, _rows("positions", positions, 2))
 
     @classmethod
@@ -41,7 +43,8 @@ class Regions:
         coefficients = _rows("lines", lines, 3).T
         with np.errstate(all="ignore"):
             a, b, c = coefficients / np.hypot(*coefficients[:2])
-        columns = np.broadcast_arrays(-a * c, -b * c, -b, a, np.inf, half_width)
+        widths = _sizes("half_width", half_width, len(a))
+        columns = np.broadcast_arrays(-a * c, -b * c, -b, a, np.inf, widths)
         return cls(np.column_stack(columns).astype(np.float32), _rows("positions", positions, 2))
 
     def contain(self, rows: slice) -> NDArray[np.bool_]:
@@ -58,3 +61,10 @@ def _rows(name: str, values: ArrayLike, columns: int) -> NDArray[np.float32]:
     if array.size and array.shape[1:] not in ((columns,), (1, columns)):
         raise ParameterError(f"{name} must be N x {columns}, not {array.shape}")
     return array.reshape(-1, columns)
+
+
+def _sizes(name: str, values: ArrayLike, count: int) -> NDArray[np.float32]:
+    sizes = np.asarray(values, np.float32).ravel()
+    if len(sizes) not in (1, count):
+        raise ParameterError(f"{name} must be one number or {count}, not {len(sizes)}")
+    return sizes
