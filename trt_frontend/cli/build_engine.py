@@ -8,6 +8,7 @@ from trt_frontend.backend.model import join_header
 from trt_frontend.cli import options
 from trt_frontend.cli.calibrate import calibrate
 from trt_frontend.cli.networks import DETECTOR, SUPERPOINT, identify
+from trt_frontend.cli.outputs import check_outputs
 from trt_frontend.detection.parameters import DetectorParameters
 from trt_frontend.errors import ParameterError
 from trt_frontend.features.superpoint.parameters import SuperPointParameters
@@ -47,6 +48,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> int:
     if arguments.calibrate and getattr(arguments, "precision", None) != "int8":
         raise ParameterError("--calibrate needs --precision int8")
+    check_outputs(arguments)
     given = options.given_parameters(arguments, SuperPointParameters)
     given |= options.given_parameters(arguments, DetectorParameters)
     network, model, parameters = identify(arguments.kind, given)

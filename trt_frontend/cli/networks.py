@@ -12,6 +12,7 @@ from trt_frontend.backend.tensors import onnx_inputs
 from trt_frontend.detection import calibration as detector_calibration
 from trt_frontend.detection import detector
 from trt_frontend.detection import engine as detector_engine
+from trt_frontend.detection.inputs import is_colour_image
 from trt_frontend.detection.parameters import DetectorParameters
 from trt_frontend.errors import ParameterError
 from trt_frontend.features.superpoint import calibration as superpoint_calibration
@@ -63,8 +64,7 @@ def identify(kind: str | None, given: dict[str, Any]) -> tuple[Network, Model, A
     is_detector, inspected = kind == DETECTOR.name, None
     if kind is None and Path(path).suffix.lower() == ".onnx":
         inspected = detector.load_model(path)
-        shapes = [spec.shape for spec in onnx_inputs(inspected)]
-        is_detector = any(len(shape) == 4 and 3 in shape[1::2] for shape in shapes)
+        is_detector = any(map(is_colour_image, onnx_inputs(inspected)))
     network = DETECTOR if is_detector else SUPERPOINT
     if foreign := sorted(set(given) - set(network.options)):
         raise ParameterError(

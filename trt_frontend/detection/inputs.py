@@ -73,6 +73,10 @@ def affine_of(preparation: Preparation) -> tuple[NDArray[np.float32], NDArray[np
     )
 
 
+def is_colour_image(spec: InputSpec) -> bool:
+    return len(spec.shape) == 4 and 3 in spec.shape[1::2]
+
+
 def recognise_inputs(
     model: Model, specs: list[InputSpec], parameters: DetectorParameters
 ) -> Inputs:
@@ -81,7 +85,7 @@ def recognise_inputs(
         f"{model.name} takes {found}. A detector takes one image (Bx3xHxW or BxHxWx3, of float32, "
         "float16 or uint8), and may take its size (Bx2) or a pixel mask (BxHxW)."
     )
-    images = [spec for spec in specs if len(spec.shape) == 4 and 3 in spec.shape[1::2]]
+    images = [spec for spec in specs if is_colour_image(spec)]
     if len(images) != 1 or images[0].dtype not in (np.float32, np.float16, np.uint8):
         raise refusal
     (image,) = images
