@@ -137,7 +137,9 @@ def _convertible_slots(graph: "Graph", node: "NodeProto") -> tuple[list[int], li
     """Return the inputs and outputs that have its result's type, or none if it must stay float."""
     from onnx import defs
 
-    if node.op_type not in _SAFE_IN_HALF or node.domain not in ("", "ai.onnx"):
+    from trt_frontend.backend.onnx_graph import STANDARD_DOMAINS
+
+    if node.op_type not in _SAFE_IN_HALF or node.domain not in STANDARD_DOMAINS:
         return [], []
     try:
         schema = defs.get_schema(node.op_type, graph.opset)

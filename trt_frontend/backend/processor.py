@@ -1,4 +1,4 @@
-"""What extractors and detectors share: parameters that can change, a device, and a lifetime."""
+"""What runs on either device has parameters that can change, a lock, and a lifetime."""
 
 import threading
 from dataclasses import dataclass

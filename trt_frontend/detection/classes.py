@@ -11,7 +11,7 @@ def class_numbers(wanted: Iterable[str], names: Mapping[int, str]) -> frozenset[
     numbers = set()
     for word in wanted:
         found = {number for number, name in names.items() if name.casefold() == word.casefold()}
-        if not found and word.isdecimal() and (int(word) in names or not names):
+        if not found and word.isdecimal() and int(word) in names:
             found = {int(word)}
         if not found or max(found) >= CLASS_BITS:
             nearest = difflib.get_close_matches(word, list(names.values()), n=1)

@@ -21,6 +21,9 @@ class Preparation:
     padding: int = 114
 
 
+IMAGENET = Preparation("stretch", mean=(0.485, 0.456, 0.406), deviation=(0.229, 0.224, 0.225))
+
+
 @dataclass(frozen=True)
 class Columns:
     """Adjacent columns of one output, which holds a table for each image of the batch.

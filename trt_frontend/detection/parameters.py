@@ -6,7 +6,7 @@ from typing import Any
 
 from trt_frontend.backend.engine_parameters import EngineParameters
 from trt_frontend.backend.processor import DeviceParameters
-from trt_frontend.detection.decoding import Preparation
+from trt_frontend.detection.decoding import IMAGENET, Preparation
 from trt_frontend.detection.layouts import LAYOUT_NAMES
 from trt_frontend.parameters import setting
 
@@ -14,11 +14,7 @@ _SCALINGS: dict[str, dict[str, Any]] = {
     "unit": {"scale": 1 / 255, "mean": (0, 0, 0), "deviation": (1, 1, 1)},
     "bytes": {"scale": 1, "mean": (0, 0, 0), "deviation": (1, 1, 1)},
     "signed": {"scale": 1 / 255, "mean": (0.5, 0.5, 0.5), "deviation": (0.5, 0.5, 0.5)},
-    "imagenet": {
-        "scale": 1 / 255,
-        "mean": (0.485, 0.456, 0.406),
-        "deviation": (0.229, 0.224, 0.225),
-    },
+    "imagenet": {"scale": 1 / 255, "mean": IMAGENET.mean, "deviation": IMAGENET.deviation},
 }
 
 

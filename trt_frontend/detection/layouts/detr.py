@@ -1,8 +1,9 @@
 """DETR: a softmax over the classes and a last one, "no object"."""
 
+from trt_frontend.detection.decoding import IMAGENET
 from trt_frontend.detection.evidence import Evidence
 from trt_frontend.detection.layouts.layout import Layout, MismatchError, Reading
-from trt_frontend.detection.layouts.queries import IMAGENET, find_queries
+from trt_frontend.detection.layouts.queries import find_queries
 
 
 def read(evidence: Evidence) -> Reading:

@@ -9,7 +9,6 @@ from trt_frontend.detection.evidence import Evidence
 from trt_frontend.detection.layouts.layout import MismatchError
 from trt_frontend.detection.layouts.tables import Table, are_scores, probed, tables
 
-IMAGENET = Preparation("stretch", mean=(0.485, 0.456, 0.406), deviation=(0.229, 0.224, 0.225))
 COCO_IDS = 91
 # A sigmoid of 0.27. Most queries are far below it in an empty picture.
 _QUIET_LOGIT = -1

@@ -1,8 +1,9 @@
 """RF-DETR, and Deformable and Conditional DETR: a sigmoid for each class."""
 
+from trt_frontend.detection.decoding import IMAGENET
 from trt_frontend.detection.evidence import Evidence
 from trt_frontend.detection.layouts.layout import Layout, Reading
-from trt_frontend.detection.layouts.queries import IMAGENET, find_queries
+from trt_frontend.detection.layouts.queries import find_queries
 
 
 def read(evidence: Evidence) -> Reading:

@@ -1,4 +1,4 @@
-"""ORB's rounding, operation by operation. orb.cu repeats it, so change both or neither."""
+"""ORB's rounding, operation by operation. describe.cuh repeats it: change both or neither."""
 
 from typing import Any
 
