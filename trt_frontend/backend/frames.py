@@ -214,6 +214,6 @@ def as_frame(image: Any) -> Frame:
 def as_frames(images: Iterable[Any]) -> list[Frame]:
     """Refuse a lone colour image, whose rows would pass for narrow grey ones."""
     shape = getattr(images, "shape", ())
-    if isinstance(images, Frame) or (len(shape) == 3 and shape[2] in (1, 3, 4)):
+    if isinstance(images, Frame) or shape[2:] in ((1,), (3,), (4,)):
         raise ImageError("a batch is a list of images, and this is one image: pass [image]")
     return list(map(as_frame, images))

@@ -100,7 +100,7 @@ def test_descriptors_survive_a_quarter_turn(device, room):
 def test_every_run_gives_the_same_bytes(device):
     orb, image = OrbExtractor(device=device), noise(320, 240)
     first = orb.extract(image)
-    for _ in range(100):
+    for _ in range(100 if device == "cuda" else 5):  # only threads can race
         assert_identical(orb.extract(image), first)
 
 
