@@ -10,9 +10,9 @@ from trt_frontend.recordings.rendered import RenderedSequence
 COLOUR = "/camera/color/image_raw"
 
 
-def depth(millimetres, width=4, **header):
+def depth(millimetres, width=4, second=1, **header):
     data = np.full(2 * width, millimetres, "<u2").view(np.uint8)
-    return message("Image", 1, 2, width, "16UC1", 0, 2 * width, data, **header)
+    return message("Image", second, 2, width, "16UC1", 0, 2 * width, data, **header)
 
 
 @pytest.mark.parametrize(
@@ -71,6 +71,15 @@ def test_each_image_gets_the_nearest_depth_however_late_that_is(tmp_path, caplog
     expected = [{297: 278, 330: None}.get(ms, ms + 14) for ms in images_ms]
     assert [shot.depth and shot.depth.image[0, 0] for shot in shots] == expected * 2
     assert "2 of the 38 left images; those have no depth" in caplog.text
+
+
+def test_depth_that_starts_long_before_the_camera_is_still_paired(tmp_path):
+    entries = []
+    for second in range(76):
+        entries += [(COLOUR, image(second))] * (second >= 70)
+        entries.append(("/depth", depth(second, second=second)))
+    shots = open_recording(record(tmp_path / "bag", *entries))
+    assert [shot.depth and shot.depth.image[0, 0] for shot in shots] == list(range(70, 76))
 
 
 def test_tum_depth_is_the_nearest_within_20_ms_in_metres(tmp_path):

@@ -76,16 +76,17 @@ class DepthPairer:
         waiting: deque[Shot] = deque()
         for shot in shots:
             waiting.append(shot)
-            while waiting and (len(waiting) > _BACKLOG or self._has_passed(waiting[0])):
+            while waiting and (len(waiting) > _BACKLOG or self._has_passed(waiting[0], shot)):
                 yield self._with_depth(waiting.popleft())
         yield from map(self._with_depth, waiting)
 
-    def _has_passed(self, shot: Shot) -> bool:
+    def _has_passed(self, shot: Shot, newest: Shot) -> bool:
+        stamps, stamp_ns = [depth.stamp_ns for depth in self._depths], shot.left.stamp_ns
+        # Waiting on would push depth maps out, so only depth that is catching up is waited for.
+        if len(stamps) > 2 * _BACKLOG and not stamps[-1] < stamp_ns <= newest.left.stamp_ns:
+            return True
         # A later depth map alone says nothing: it may be from before the stamps started again.
-        stamps = [depth.stamp_ns for depth in self._depths]
-        return len(stamps) > 2 * _BACKLOG or any(
-            before <= shot.left.stamp_ns <= after for before, after in pairwise(stamps)
-        )
+        return any(before <= stamp_ns <= after for before, after in pairwise(stamps))
 
     def _with_depth(self, shot: Shot) -> Shot:
         gaps = [abs(depth.stamp_ns - shot.left.stamp_ns) for depth in self._depths]
