@@ -6,6 +6,7 @@ import os
 import sys
 
 import cv2
+import numpy as np
 import pytest
 from support import bags
 from support.patch_model import with_patch
@@ -16,6 +17,8 @@ from trt_frontend import Detector
 from trt_frontend.cli import streaming
 from trt_frontend.cli.main import INTERRUPTED, main
 from trt_frontend.features.extractor import Extractor
+from trt_frontend.places.map_file import read_map
+from trt_frontend.recordings import open_recording
 from trt_frontend.recordings.rendered import RenderedSequence
 
 COMMANDS = "extract", "detect", "odometry", "loops", "fit-pca"
@@ -40,7 +43,7 @@ def test_several_cameras_are_listed_and_chosen(command, tmp_path, capsys, dot_mo
     assert "one camera" in capsys.readouterr().err if command == "odometry" else status == 0
 
 
-@pytest.mark.parametrize("command", COMMANDS)
+@pytest.mark.parametrize("command", [*COMMANDS, "bench", "demo"])
 def test_no_command_writes_over_its_input(command, tmp_path, capsys):
     bag = bags.record(tmp_path / "bag", ("/image", bags.image(1)))
     (tmp_path / "link.db3").symlink_to(part := bag / "bag.db3")
@@ -51,7 +54,29 @@ def test_no_command_writes_over_its_input(command, tmp_path, capsys):
     assert part.read_bytes() == before
 
 
-def test_outputs_are_refused_before_any_work(tmp_path, capsys):
+@pytest.mark.parametrize(("command", "rgbd"), [("extract", 0), ("loops", 0), ("loops", 1)])
+def test_a_calibration_for_another_size_costs_only_itself(
+    command, rgbd, tmp_path, monkeypatch, caplog
+):
+    (folder := tmp_path / "freiburg1_halved").mkdir()
+    cv2.imwrite(str(folder / "a.png"), noise(320, 240))
+    cv2.imwrite(str(folder / "d.png"), np.full((240, 320), 5000, np.uint16))
+    (folder / "rgb.txt").write_text("1 a.png\n2 a.png\n")
+    if rgbd:
+        (folder / "depth.txt").write_text("1 d.png\n2 d.png\n")
+    monkeypatch.chdir(tmp_path)
+    keeping = ("--save-map", "site.map") if command == "loops" else ()
+    assert run(command, folder, "-o", "out.mcap", *keeping) == 0
+    assert caplog.text.count("it is for 640x480 images, but they are 320x240") == 1
+    if keeping:
+        assert read_map(tmp_path / "site.map").trails[0].places[0].keyframe.focal_px is None
+    else:
+        assert [shot.left.camera for shot in open_recording("out.mcap")] == [None, None]
+
+
+def test_outputs_are_refused_before_any_work(tmp_path, capsys, monkeypatch):
+    for name in "DISPLAY", "WAYLAND_DISPLAY":
+        monkeypatch.delenv(name, raising=False)
     kitti = write_kitti(tmp_path / "00", 1)
     os.mkfifo(tmp_path / "pipe")
     for words, cause in (
@@ -59,6 +84,7 @@ def test_outputs_are_refused_before_any_work(tmp_path, capsys):
         (("-o", tmp_path / "m", "--model", tmp_path / "m"), "alter --model"),
         (("-o", tmp_path / "a.rrd", "--view", tmp_path / "a.rrd"), "alter --output"),
         (("-o", tmp_path), "a folder"),
+        (("-o", ".", "--view"), "a folder"),
         (("-o", tmp_path / "pipe"), "not a plain file"),
         (("-o", tmp_path / "pipe/poses.tum"), "not a writable folder"),
     ):

@@ -14,6 +14,7 @@ from trt_frontend.bench import detector, nodes, orb, superpoint
 from trt_frontend.bench.report import HEADING, Entry, describe_machine, to_json
 from trt_frontend.bench.workload import Workload
 from trt_frontend.cli import options
+from trt_frontend.cli.outputs import check_outputs
 from trt_frontend.detection.detector import load_model as load_detector
 from trt_frontend.detection.parameters import DetectorParameters
 from trt_frontend.errors import FrontendError, RecordingError
@@ -42,6 +43,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     """Fails if any result is wrong."""
+    check_outputs(arguments)
     networks = _networks(arguments)
     shots = islice(options.given_recording(arguments), arguments.max_frames or _FRAMES)
     if not (images := [shot.left.image for shot in shots]):

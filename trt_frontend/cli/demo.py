@@ -11,6 +11,7 @@ import numpy as np
 
 from trt_frontend.backend.devices import require_gpu
 from trt_frontend.cli import demo_report, options
+from trt_frontend.cli.outputs import check_outputs
 from trt_frontend.errors import DeviceError, ModelError, OutputError
 from trt_frontend.features.superpoint.parameters import SuperPointParameters
 from trt_frontend.features.superpoint.source import load_model
@@ -20,6 +21,7 @@ from trt_frontend.storage import write_atomically
 from trt_frontend.viewing import add_view, given_viewer
 
 _CPU_SUPERPOINT_FRAMES = 10
+_PICTURE = Path("demo.png")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -31,13 +33,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--detector-model", metavar="FILE", help="Run this detector too, and mask with it."
     )
-    parser.add_argument(
-        "-o", "--output", type=Path, default=Path("demo.png"), help="Default: demo.png."
-    )
+    parser.add_argument("-o", "--output", type=Path, default=_PICTURE, help=f"Default: {_PICTURE}.")
     add_view(parser)
 
 
 def run(arguments: argparse.Namespace) -> int:
+    # Run from inside a recording's folder, the demo may leave its usual picture there.
+    if not (arguments.output == _PICTURE and arguments.input and Path(arguments.input).is_dir()):
+        check_outputs(arguments)
     recording = options.given_recording(arguments)
     if not cv2.haveImageWriter(str(arguments.output)):
         raise OutputError(f"{arguments.output} is no picture's name: end it in .png or .jpg")

@@ -9,7 +9,7 @@ from trt_frontend.cli import extraction, options
 from trt_frontend.cli.outputs import add_output, check_outputs
 from trt_frontend.cli.streaming import streamed
 from trt_frontend.errors import ImageError, OutputError, RecordingError
-from trt_frontend.recordings import Recording, Shot, open_recording
+from trt_frontend.recordings import Recording, Shot
 from trt_frontend.recordings.bag import Bag
 from trt_frontend.recordings.bag_writer import BAG_SUFFIXES
 from trt_frontend.recordings.calibrated import Calibrated
@@ -55,7 +55,8 @@ def run(arguments: argparse.Namespace) -> int:
         # Only a bag that is made from scratch has a use for depth.
         adds_images = isinstance(writer, FeatureBag) and writer.adds_images
         with streamed(recording, arguments.max_frames, depth=adds_images) as shots:
-            for number, shot in enumerate(map(_without_unreadable_partners, shots)):
+            usable = extraction.without_unfit_cameras(map(_without_unreadable_partners, shots))
+            for number, shot in enumerate(usable):
                 try:
                     seen = extraction.observe(shot, extractor)
                 except (ImageError, RecordingError) as error:
@@ -77,10 +78,8 @@ def run(arguments: argparse.Namespace) -> int:
 def _open_writer(
     arguments: argparse.Namespace, recording: Recording
 ) -> AbstractContextManager[HlocWriter | FeatureBag]:
-    path, source = arguments.output, recording
-    if isinstance(recording, Calibrated):
-        topics = arguments.topic, arguments.right_topic, arguments.depth_topic
-        source = open_recording(arguments.input, *topics)
+    path = arguments.output
+    source = recording.source if isinstance(recording, Calibrated) else recording
     bag = source if isinstance(source, Bag) else None
     if path.suffix.lower() in BAG_SUFFIXES:
         whole = (arguments.max_frames or len(recording)) >= len(recording)

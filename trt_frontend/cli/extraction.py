@@ -1,19 +1,21 @@
 """What the commands that extract share: their options, a shot's way through, and its view."""
 
 import argparse
+import functools
 import logging
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 from typing import Any
 
 from trt_frontend.backend.frames import Frame
 from trt_frontend.cli import options
-from trt_frontend.errors import ParameterError
+from trt_frontend.errors import ImageError, ParameterError, RecordingError
 from trt_frontend.features.extractor import Extractor
 from trt_frontend.features.orb.extractor import OrbExtractor
 from trt_frontend.features.orb.parameters import OrbParameters
 from trt_frontend.features.superpoint.extractor import SuperPointExtractor
 from trt_frontend.features.superpoint.parameters import SuperPointParameters
-from trt_frontend.recordings import Shot
+from trt_frontend.recordings import Shot, View
 from trt_frontend.results import Features
 from trt_frontend.tracking.observation import Observation
 from trt_frontend.tracking.pipeline import TrackedFrame
@@ -43,6 +45,28 @@ def given_extractor(arguments: argparse.Namespace) -> Extractor[Any]:
             raise ParameterError(f"--{option} is SuperPoint's option: add `--extractor superpoint`")
         _log.warning("ORB has no use for --%s", option)
     return OrbExtractor(**{name: given[name] for name in given if name not in foreign})
+
+
+def without_unfit_cameras(shots: Iterable[Shot]) -> Iterator[Shot]:
+    """Leave out a calibration that is for another image size, as the nodes do."""
+    warn_once = functools.lru_cache(maxsize=16)(_log.warning)
+
+    def checked(view: View) -> View:
+        try:
+            image = view.image
+        except (ImageError, RecordingError):  # for whoever uses the view to report
+            return view
+        camera = view.camera
+        if camera is None or image.shape[:2] == (camera.height, camera.width):
+            return view
+        warn_once(
+            f"ignoring the calibration: it is for {camera.width}x{camera.height} images, but they "
+            f"are {image.shape[1]}x{len(image)}; give one of that size with --calibration"
+        )
+        return replace(view, camera=None)
+
+    for shot in shots:
+        yield replace(shot, left=checked(shot.left), right=shot.right and checked(shot.right))
 
 
 def observe(shot: Shot, extractor: Extractor[Any]) -> list[Observation]:

@@ -123,7 +123,7 @@ class _Reader:
         has_depth = recording.stereo or recording.has_depth
         tracker = Tracker(device=extractor.device) if has_depth else None
         read = 0
-        for number, shot in enumerate(shots):
+        for number, shot in enumerate(extraction.without_unfit_cameras(shots)):
             view = shot.left
             tracked = None
             try:

@@ -9,7 +9,10 @@ from trt_frontend.recordings.files import IMAGE_SUFFIXES
 from trt_frontend.viewing.options import view_file
 
 _RECORDINGS = "input", "against"
-_FILES = "calibration", "right_calibration", "model", "global_model", "pca", "labels", "load_map"
+_FILES = (
+    "calibration", "right_calibration", "model", "detector", "detector_model", "global_model",
+    "pca", "labels", "load_map",
+)  # fmt: skip
 # In a recording's folder, a new one of these would become part of it.
 _CONTENT_SUFFIXES = *IMAGE_SUFFIXES, ".bag", ".db3", ".mcap", ".zstd", ".yaml"
 _INDEXES = "data.csv", "times.txt", "timestamps.txt", "rgb.txt", "depth.txt", "groundtruth.txt"

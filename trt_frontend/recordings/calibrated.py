@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from trt_frontend.errors import CalibrationError, ImageError, RecordingError
 from trt_frontend.imaging.camera import Camera
-from trt_frontend.recordings.calibration import read_cameras
+from trt_frontend.recordings.calibration import read_given_cameras
 from trt_frontend.recordings.recording import Recording, Shot, View
 
 # How many shots to go through for an image that can be read.
@@ -22,22 +22,18 @@ _log = logging.getLogger(__name__)
 
 
 class Calibrated(Recording):
-    """A camera that the files do not describe keeps the recording's own calibration."""
+    """A camera that the files do not describe keeps its calibration from `source`."""
 
     def __init__(
         self, recording: Recording, path: str | Path | None, right_path: str | Path | None = None
     ) -> None:
         self.name, self.stereo = recording.name, recording.stereo
         self.has_depth = recording.has_depth
-        self._recording = recording
+        self.source = recording
         left_size = _first_size(recording, "left")
         right_size = _first_size(recording, "right") if self.stereo else None
-        self._left = self._right = None
-        if path:
-            self._left, self._right = read_cameras(path, right_path, left_size)
-        elif right_path:
-            first, second = read_cameras(right_path, None, right_size or left_size)
-            self._right = second or first
+        size = left_size if path else right_size or left_size
+        self._left, self._right = read_given_cameras(path, right_path, size)
         if right_path and not self.stereo:
             _log.warning("%s has no right camera, so %s is not used", self.name, right_path)
         for file, camera, size in (
@@ -51,10 +47,10 @@ class Calibrated(Recording):
                 )
 
     def __len__(self) -> int:
-        return len(self._recording)
+        return len(self.source)
 
     def __iter__(self) -> Iterator[Shot]:
-        for shot in self._recording:
+        for shot in self.source:
             right = _with_camera(shot.right, self._right) if shot.right else None
             yield replace(shot, left=_with_camera(shot.left, self._left), right=right)
 

@@ -47,6 +47,20 @@ def read_cameras(
         return rectified_pair(left.camera, right.camera, left_to_right)
 
 
+def read_given_cameras(
+    path: str | Path | None,
+    right_path: str | Path | None,
+    image_size: tuple[int, int] | None = None,
+) -> tuple[Camera | None, Camera | None]:
+    """As `read_cameras`, for a user who may have named both files, either or neither."""
+    if path:
+        return read_cameras(path, right_path, image_size)
+    if not right_path:
+        return None, None
+    first, second = read_cameras(right_path, None, image_size)
+    return None, second or first
+
+
 def read_stereo_calibration(left_path: Path, right_path: Path) -> tuple[Camera, Camera]:
     """As `read_cameras`, for two files that must give the pair's baseline."""
     left, right = read_cameras(left_path, right_path)

@@ -27,7 +27,8 @@ def view_file(arguments: argparse.Namespace) -> Path | None:
         return Path(arguments.view) if arguments.view else None
     if os.environ.get("DISPLAY") or os.environ.get("WAYLAND_DISPLAY"):
         return None
-    return Path(arguments.output).with_suffix(".rrd")
+    output = Path(arguments.output)
+    return output.parent / f"{output.stem}.rrd"  # `with_suffix` raises for a folder such as `.`
 
 
 @contextlib.contextmanager
