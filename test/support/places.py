@@ -1,18 +1,15 @@
 """Scenes with known answers for loop closure."""
 
 import numpy as np
-import onnx
-from onnx import TensorProto, helper
 
 from trt_frontend import Features
+from trt_frontend.doctor.networks import write_network
 from trt_frontend.imaging.camera import Camera
 from trt_frontend.places.keyframe import FrameName, Keyframe
 from trt_frontend.results import Tracks
 from trt_frontend.tracking.poses import invert, log_rotation, make_pose
 
 CAMERA = Camera(640, 480, [[400, 0, 319.5], [0, 400, 239.5], [0, 0, 1]])
-STEP_M = 1.0
-"""Each step of this length makes a keyframe, and ten of them leave a view behind."""
 
 
 def standing_at(x):
@@ -20,7 +17,10 @@ def standing_at(x):
 
 
 class Street:
-    """Points with random descriptors along the x axis, for a camera that looks along z."""
+    """Points with random descriptors along the x axis, for a camera that looks along z.
+
+    Each step of 1 m makes a keyframe, and ten of them leave a view behind.
+    """
 
     def __init__(self, seed=0, kind="orb", length_m=60, depths_m=(3, 6), per_m=30):
         self.kind, self._random = kind, np.random.default_rng(seed)
@@ -92,14 +92,10 @@ def write_global_model(path, shape=(1, 3, 32, 48), flatten=True):
     """Its vector is the image in 8x8 blocks."""
     blocks = {"kernel_shape": [8, 8], "strides": [8, 8]}
     order = [0, 3, 1, 2] if shape[3] == 3 else [0, 1, 2, 3]
-    nodes = [
-        helper.make_node("Transpose", ["image"], ["planes"], perm=order),
-        helper.make_node("AveragePool", ["planes"], ["blocks"], **blocks),
-        helper.make_node("Flatten" if flatten else "Identity", ["blocks"], ["vector"]),
+    steps = [
+        ("Transpose", ["image"], "planes", {"perm": order}),
+        ("AveragePool", ["planes"], "blocks", blocks),
+        ("Flatten" if flatten else "Identity", ["blocks"], "vector", {}),
     ]
-    image = helper.make_tensor_value_info("image", TensorProto.FLOAT, shape)
-    vector = helper.make_tensor_value_info("vector", TensorProto.FLOAT, [None] * (4 - 2 * flatten))
-    graph = helper.make_graph(nodes, "blocks", [image], [vector])
-    opsets = [helper.make_opsetid("", 13)]
-    onnx.save(helper.make_model(graph, opset_imports=opsets, ir_version=8), path)
-    return path
+    shapes = {"image": shape, "vector": [None] * (4 - 2 * flatten)}
+    return write_network(path, steps, {}, shapes, {})

@@ -10,6 +10,7 @@ from typing import Any
 import cv2
 import numpy as np
 
+from trt_frontend.bench.checks import are_identical
 from trt_frontend.detection.detector import Detector
 from trt_frontend.doctor import networks
 from trt_frontend.doctor.findings import Finding, judged
@@ -19,7 +20,6 @@ from trt_frontend.features.superpoint.extractor import SuperPointExtractor
 from trt_frontend.imaging.portable import Pixels
 from trt_frontend.recordings.prefetch import prefetched
 from trt_frontend.recordings.rendered import RenderedSequence
-from trt_frontend.results import Features
 from trt_frontend.tracking.observation import Observation
 from trt_frontend.tracking.poses import Pose
 from trt_frontend.tracking.tracker import Tracker
@@ -54,7 +54,7 @@ def check_orb(device: str, count: int) -> Iterator[Finding]:
     differing = 0
     if device == "cuda":
         twins = OrbExtractor(device="cpu").extract_batch(images)
-        differing = sum(not _identical(*pair) for pair in zip(found, twins, strict=True))
+        differing = sum(not are_identical([a], [b]) for a, b in zip(found, twins, strict=True))
         text += f"; {count - differing} of {count} frames identical to the CPU's"
     yield judged(fewest >= _FEWEST_KEYPOINTS and not differing, f"ORB, {PLACES[device]}", text)
 
@@ -85,7 +85,7 @@ def judge_poses(subject: str, poses: dict[int, Pose], count: int) -> Finding:
 
 def check_keypoint_network(subject: str, device: str) -> Iterator[Finding]:
     with tempfile.TemporaryDirectory() as folder:
-        model = networks.write_keypoint_network(Path(folder))
+        model = networks.write_keypoint_network(Path(folder) / "doctor_keypoints.onnx")
         yield from check_superpoint(subject, str(model), device, 1, {"optimization_level": 0})
 
 
@@ -113,12 +113,9 @@ def check_detector_network(subject: str, device: str) -> Iterator[Finding]:
     left, top, right, bottom = box = np.array([3, 5, 4, 6]) * cell
     image[top:bottom, left:right] = 0, 0, 255
     with tempfile.TemporaryDirectory() as folder:
-        detector = Detector(networks.write_detector_network(Path(folder)), device=device)
+        model = networks.write_detector_network(Path(folder) / "doctor_boxes.onnx")
+        detector = Detector(model, device=device)
     found = detector.detect(image)
     passed = found.names == ("red",) and np.allclose(found.boxes, box, atol=1)
     text = "finds the one box" if passed else f"finds {found.boxes.tolist()}, not {box.tolist()}"
     yield judged(passed, subject, f"{text}\n{detector.backend}")
-
-
-def _identical(first: Features, second: Features) -> bool:
-    return all(map(np.array_equal, vars(first).values(), vars(second).values()))

@@ -63,10 +63,9 @@ class Place:
 
     @property
     def nbytes(self) -> int:
-        overall = self.keyframe.overall
-        indexed = LocalIndex.bytes_for(len(self.keyframe)) + (
-            overall.vector.nbytes if overall else 0
-        )
+        indexed = LocalIndex.bytes_for(len(self.keyframe))
+        if overall := self.keyframe.overall:
+            indexed += overall.vector.nbytes
         return self.keyframe.nbytes + indexed + _OVERHEAD_BYTES
 
 

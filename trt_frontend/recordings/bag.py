@@ -150,11 +150,8 @@ class Bag(Recording):
             # The images are still good, and the user may have a calibration file for them.
             self._warn_once(self._info_topics[topic], f"{error}; going on without calibration")
             return None
-        if camera is None or not is_rectified(topic):
-            return camera
-        # image_proc's output shares the raw image's camera_info, of which only P applies to it.
-        projection = camera.projection
-        return Camera(camera.width, camera.height, projection[:, :3], projection=projection)
+        # image_proc's output shares the raw image's camera_info.
+        return camera.rectified() if camera and is_rectified(topic) else camera
 
     def _warn_unpaired(self, topic: str, count: int, tolerance_ns: int, partner: str) -> None:
         self._warn_once(

@@ -9,10 +9,8 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from trt_frontend.errors import RecordingError
-from trt_frontend.recordings.bag_files import Staging, bag_parts, storage_suffix, zstd
+from trt_frontend.recordings.bag_files import Staging, storage_suffix, zstd
 from trt_frontend.recordings.files import MAX_IMAGE_BYTES
-
-__all__ = ["BagReader", "Record", "bag_parts"]
 
 ZSTD_MAGIC = b"\x28\xb5\x2f\xfd"
 _BLOCK_BYTES = 1 << 22

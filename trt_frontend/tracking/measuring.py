@@ -113,9 +113,8 @@ def _sightings(camera: Camera, rays: Points, inverse: Any, noise: Any, px_m: Any
     points, weights = np.empty((3, len(rays))), np.empty((2, len(rays)))
     points[:2], points[2] = rays.T[:2], inverse
     weights[0], weights[1] = camera.matrix[0, 0] / noise, px_m
-    if (
-        camera.model == "equidistant"
-    ):  # towards its rim, a pixel covers ever more of the plane z = 1
+    if camera.model == "equidistant":
+        # Towards its rim, a pixel covers ever more of the plane z = 1.
         weights[0] /= 1 + points[0] ** 2 + points[1] ** 2
     # A pixel with no ray stays a track, and counts for nothing.
     if (blind := np.isnan(points[0])).any():

@@ -62,10 +62,8 @@ class Pipeline:
 
     def warm_up(self) -> None:
         flow = self._searcher.flow
-        pyramid, points = (
-            flow.pyramid(Frame(np.zeros((64, 64), np.uint8))),
-            np.zeros((1, 2), np.float32),
-        )
+        pyramid = flow.pyramid(Frame(np.zeros((64, 64), np.uint8)))
+        points = np.zeros((1, 2), np.float32)
         flow.follow(pyramid, pyramid, points, points, points)
 
     def run(
