@@ -86,3 +86,8 @@ def read_cached(path: Path) -> bytes | None:
         return None
     digest, content = stored[:_DIGEST_BYTES], stored[_DIGEST_BYTES:]
     return content if hashlib.sha256(content).digest() == digest else None
+
+
+def user_path(name: str | os.PathLike[str]) -> Path:
+    """Expand `~`. Unlike `Path.expanduser`, this leaves an unknown `~name` to fail as a path."""
+    return Path(os.path.expanduser(name))  # noqa: PTH111

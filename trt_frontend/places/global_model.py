@@ -10,11 +10,12 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
+from trt_frontend.backend.builder import NO_GPU, target_gpu
 from trt_frontend.backend.cpu_network import CpuNetwork
 from trt_frontend.backend.devices import choose_gpu
 from trt_frontend.backend.driver import gpu
 from trt_frontend.backend.engine import Engine
-from trt_frontend.backend.engine_loader import load_engine, load_ready_engine
+from trt_frontend.backend.engine_loader import build_without_gpu, load_engine, load_ready_engine
 from trt_frontend.backend.frames import Frame
 from trt_frontend.backend.model import Model, read_model
 from trt_frontend.backend.processor import Processor
@@ -48,11 +49,7 @@ class GlobalModel(Processor[GlobalParameters, Callable[[Tensors], Tensors]]):
         parameters = GlobalParameters.create(
             dict(options, global_model=global_model, device=device)
         )
-        if parameters.precision == "int8":
-            raise ParameterError(
-                "the global model cannot be calibrated: use precision fp16 or fp32"
-            )
-        model = read_model(Path(parameters.global_model).expanduser())
+        model = load_model(parameters)
         if description := choose_gpu(parameters.device, "The global model", tensorrt=True):
             with gpu():
                 engine, self._input = _open_engine(model, parameters)
@@ -68,7 +65,7 @@ class GlobalModel(Processor[GlobalParameters, Callable[[Tensors], Tensors]]):
         self.describe(sample_picture(self._input.size, 3))
 
     def describe(self, image: Any) -> GlobalDescriptor:
-        """Take a grey or BGR image: a NumPy array, a GPU array or a `Frame`."""
+        """Take a grey or BGR image: a NumPy array, or a `Frame` of one."""
         frame = image if isinstance(image, Frame) else Frame(image)
         with self._lock:
             outputs = self._open_pipeline()(self._input.tensors(frame.pixels))
@@ -81,6 +78,22 @@ class GlobalModel(Processor[GlobalParameters, Callable[[Tensors], Tensors]]):
             raise ModelError(f"{self._name} gives NaN or infinity: try precision fp32")
         unit = vector / max(float(np.linalg.norm(vector)), 1e-12)
         return GlobalDescriptor(self.kind, unit.astype(np.float16))
+
+
+def load_model(parameters: GlobalParameters) -> Model:
+    if parameters.precision == "int8":
+        raise ParameterError("the global model cannot be calibrated: use precision fp16 or fp32")
+    return read_model(Path(parameters.global_model))
+
+
+def build_ahead(model: Model, parameters: GlobalParameters) -> tuple[Model, str]:
+    """Put the engine in the cache. Return its plan, and how it was verified."""
+    if target_gpu() == NO_GPU and not model.is_engine:
+        image = _Input(model.name, onnx_inputs(model), parameters)
+        return build_without_gpu(model, image.profile, parameters)
+    with gpu():
+        engine, _ = _open_engine(model, parameters)
+    return engine.plan, engine.verification
 
 
 class _Input:
@@ -103,6 +116,7 @@ class _Input:
         order = (3, 1, 2) if self._channels_last else (1, 2, 3)
         self._channels, height, width = (self.shape[axis] for axis in order)
         self.size = width, height
+        self.profile = {self.name: (self.shape, self.shape, self.shape)}
         values = "bytes" if self._dtype.kind != "f" else parameters.global_input
         self._mean, self._scale = np.array(_MEAN_AND_SCALE[values], np.float32)[:, : self._channels]
 
@@ -120,9 +134,8 @@ def _open_engine(model: Model, parameters: GlobalParameters) -> tuple[Engine, _I
         engine = load_ready_engine(model, parameters)
         return engine, _Input(model.name, engine.inputs, parameters)
     image = _Input(model.name, onnx_inputs(model), parameters)
-    profile = {image.name: (image.shape, image.shape, image.shape)}
     check = Check(lambda: image.tensors(sample_picture(image.size, 3)))
-    return load_engine(model, profile, parameters, check), image
+    return load_engine(model, image.profile, parameters, check), image
 
 
 class _Runner:
