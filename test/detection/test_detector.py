@@ -128,6 +128,8 @@ def test_a_lone_class_and_any_margin_mask_alike_by_box_and_by_mask(
     [
         ({"model": ""}, "needs a `model`"),
         ({"model": "yolov8n.pt"}, "export it to ONNX"),
+        ({"model": "~no-user/m.onnx"}, "~no-user/m.onnx: No such file"),
+        ({"labels": "~no-user/names.txt"}, "~no-user/names.txt: No such file"),
         ({"input_size": [640, 640]}, "takes only 320x320"),
         ({"precision": "int8"}, "--calibrate"),
     ],

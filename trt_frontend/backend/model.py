@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from trt_frontend.errors import EngineError, ModelError
+from trt_frontend.storage import user_path
 
 ENGINE_SUFFIXES = (".engine", ".plan", ".trt", ".rt")
 REEXPORT = "Export the network to ONNX (explicit batch) and pass the .onnx file instead."
@@ -47,7 +48,7 @@ def read_model_file(path: Path, size: int = -1) -> bytes:
 
 def read_model(path: Path) -> Model:
     """Read an ONNX file, with any external weights, or an engine file."""
-    path = path.expanduser()
+    path = user_path(path)
     content = read_model_file(path)
     metadata, plan = split_header(content)
     if path.suffix.lower() in ENGINE_SUFFIXES or plan.startswith(_PLAN_MAGICS):

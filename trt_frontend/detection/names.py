@@ -10,6 +10,7 @@ from typing import Any
 from trt_frontend.backend.plain_yaml import yaml_documents
 from trt_frontend.detection import coco
 from trt_frontend.errors import ModelError
+from trt_frontend.storage import user_path
 
 _KEYS = ("names", "id2label")
 _FORMS = "Give one name a line, YAML with `names`, or JSON with `id2label`."
@@ -20,7 +21,7 @@ _NOT_TEXT = re.compile(r"[\x00-\x08\x0e-\x1b\x7f-\x84\x86-\x9f\ud800-\udfff]")
 
 def given_names(metadata: Mapping[str, Any], labels_path: str) -> dict[int, str] | None:
     if labels_path:
-        return _read_file(Path(labels_path).expanduser())
+        return _read_file(user_path(labels_path))
     names = next((metadata[key] for key in _KEYS if metadata.get(key)), None)
     if names is None:
         return None

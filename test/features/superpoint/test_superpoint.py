@@ -71,6 +71,11 @@ def test_outputs_that_cannot_be_told_apart_are_refused(tmp_path):
         SuperPointExtractor(model, device="cpu")
 
 
+def test_a_pca_file_in_an_unknown_home_is_a_missing_file(dot_model):
+    with pytest.raises(ModelError, match=r"~no-user/pca.npz: No such file"):
+        SuperPointExtractor(dot_model, device="cpu", pca="~no-user/pca.npz")
+
+
 def test_an_engine_is_refused_on_the_cpu(tmp_path):
     (tmp_path / "m.engine").write_bytes(b"ftrt")
     with pytest.raises(ModelError, match="cannot run on the CPU"):

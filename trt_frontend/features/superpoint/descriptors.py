@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import hashlib
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -17,6 +16,7 @@ from trt_frontend.features.superpoint.layout import CELL, FeatureMap
 from trt_frontend.features.superpoint.parameters import SuperPointParameters
 from trt_frontend.features.superpoint.pca import Pca
 from trt_frontend.results import INT8_DESCRIPTOR_SCALE
+from trt_frontend.storage import user_path
 
 CELL_CENTRE = (CELL - 1) / 2
 _SHORT_NAMES = {"float32": "f32", "float16": "f16", "int8": "i8"}
@@ -33,7 +33,7 @@ class DescriptorFormat:
     @classmethod
     def of(cls, model: Model, parameters: SuperPointParameters) -> DescriptorFormat:
         weights_id = model.metadata["weights_id"]
-        pca = Pca.load(Path(parameters.pca).expanduser()) if parameters.pca else None
+        pca = Pca.load(user_path(parameters.pca)) if parameters.pca else None
         if pca and pca.weights_id != weights_id:
             raise ModelError(
                 f"{parameters.pca} was fitted to other weights ({pca.weights_id}) than those of "

@@ -16,6 +16,7 @@ from trt_frontend.errors import ModelError
 from trt_frontend.features.superpoint.checkpoints import arrange
 from trt_frontend.features.superpoint.network import build_onnx
 from trt_frontend.features.superpoint.parameters import DESCRIPTOR_SAMPLINGS
+from trt_frontend.storage import user_path
 
 DEFAULT_MODEL = "magic-leap-community/superpoint"
 _HUB_FILE = "model.safetensors"
@@ -35,7 +36,7 @@ def load_model(model: str | os.PathLike[str] | None, offline: bool = False) -> M
         if model == DEFAULT_MODEL:
             _state_licence()
     else:
-        path = _find_file(Path(model))
+        path = _find_file(user_path(model))
         loaded = _convert(path, path.name) if is_weights_file(path) else read_model(path)
     stated = {"weights_id": weights_id(loaded), "descriptor_sampling": _sampling(loaded.metadata)}
     return dataclasses.replace(loaded, metadata=loaded.metadata | stated)
@@ -52,14 +53,13 @@ def _is_hub_id(text: str) -> bool:
 
 def _find_file(path: Path) -> Path:
     try:
-        path = path.expanduser()
         if path.is_dir():
             if not (path / _HUB_FILE).exists():
                 raise ModelError(f"the folder {path} has no {_HUB_FILE}. Name the model's file.")
             return path / _HUB_FILE
         if path.exists():
             return path
-    except (OSError, RuntimeError) as error:
+    except OSError as error:
         raise ModelError(f"cannot read the model {path}: {error}") from error
     raise ModelError(
         f"the model file {path.absolute()} does not exist. "
