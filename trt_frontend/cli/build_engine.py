@@ -2,22 +2,23 @@
 
 import argparse
 from pathlib import Path
+from typing import Any
 
 from trt_frontend.backend.calibrated import at_precision
 from trt_frontend.backend.model import join_header
 from trt_frontend.cli import options
 from trt_frontend.cli.calibrate import calibrate
-from trt_frontend.cli.networks import DETECTOR, SUPERPOINT, identify
+from trt_frontend.cli.networks import DETECTOR, GLOBAL, SUPERPOINT, identify
 from trt_frontend.cli.outputs import check_outputs
-from trt_frontend.detection.parameters import DetectorParameters
 from trt_frontend.errors import ParameterError
-from trt_frontend.features.superpoint.parameters import SuperPointParameters
 from trt_frontend.storage import write_atomically
+
+_NETWORKS = SUPERPOINT, DETECTOR, GLOBAL
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     shared = [name for name in SUPERPOINT.options if name in DETECTOR.options]
-    options.add_parameters(parser, SuperPointParameters, shared, with_defaults=False)
+    options.add_parameters(parser, SUPERPOINT.parameters, shared, with_defaults=False)
     parser.add_argument(
         "--kind",
         choices=(SUPERPOINT.name, DETECTOR.name),
@@ -40,17 +41,18 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="N",
         help="Frames to take, spread over the recording. Default: 100.",
     )
-    for network, parameters in (SUPERPOINT, SuperPointParameters), (DETECTOR, DetectorParameters):
+    for network in _NETWORKS:
         own = [name for name in network.options if name not in shared]
-        options.add_parameters(parser.add_argument_group(network.name), parameters, own)
+        options.add_parameters(parser.add_argument_group(network.name), network.parameters, own)
 
 
 def run(arguments: argparse.Namespace) -> int:
     if arguments.calibrate and getattr(arguments, "precision", None) != "int8":
         raise ParameterError("--calibrate needs --precision int8")
     check_outputs(arguments)
-    given = options.given_parameters(arguments, SuperPointParameters)
-    given |= options.given_parameters(arguments, DetectorParameters)
+    given: dict[str, Any] = {}
+    for each in _NETWORKS:
+        given |= options.given_parameters(arguments, each.parameters)
     network, model, parameters = identify(arguments.kind, given)
     output: Path | None = arguments.output
     wants_graph = output is not None and output.suffix.lower() == ".onnx"
