@@ -21,7 +21,7 @@ _log = logging.getLogger(__name__)
 def cache_folder(name: str) -> Path:
     """Return one part of the cache, which may not exist yet."""
     if root := os.environ.get("TRT_FRONTEND_CACHE"):
-        return Path(root).expanduser() / name
+        return user_path(root) / name
     # Unlike `Path.home`, this does not raise for a container's user who has no home.
     default = os.path.expanduser("~/.cache")  # noqa: PTH111
     root = os.environ.get("XDG_CACHE_HOME") or ("/nonexistent" if default[0] == "~" else default)

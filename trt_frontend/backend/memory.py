@@ -35,7 +35,7 @@ class DeviceBuffer:
         call("cuMemsetD8Async", self.address, 0, self.nbytes, stream.handle)
 
     def write(self, array: NDArray[Any], stream: Stream) -> None:
-        """Copy from the host and wait. For set-up, not for frames."""
+        """Copy from the host and wait. Too slow for a stage that runs in a graph."""
         data = np.ascontiguousarray(array)
         if data.nbytes > self.nbytes:
             raise ValueError(f"{data.nbytes} bytes do not fit a buffer of {self.nbytes}")
@@ -43,7 +43,7 @@ class DeviceBuffer:
         stream.synchronize()
 
     def read(self, dtype: DTypeLike, stream: Stream) -> NDArray[Any]:
-        """Copy to the host and wait. For checks, not for frames."""
+        """Copy to the host and wait. Too slow for a stage that runs in a graph."""
         data = np.empty(self.nbytes, np.uint8)
         call("cuMemcpyDtoHAsync", data.ctypes.data, self.address, self.nbytes, stream.handle)
         stream.synchronize()

@@ -30,11 +30,12 @@ class Processor(Generic[P, Pipeline]):
         self.device = device
         self.backend = backend
         self._pipeline: Pipeline | None = pipeline
-        self._lock = threading.Lock()
+        self._lock, self._updating = threading.Lock(), threading.Lock()
 
     def update(self, **changes: object) -> None:
         """Change live parameters, such as thresholds, from the next frame on."""
-        self.parameters = self.parameters.with_live_changes(changes)
+        with self._updating:
+            self.parameters = self.parameters.with_live_changes(changes)
 
     def close(self) -> None:
         """Free the GPU memory now, rather than when this object is dropped."""

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from trt_frontend.errors import OutputError
 from trt_frontend.recordings.files import IMAGE_SUFFIXES
+from trt_frontend.storage import user_path
 from trt_frontend.viewing.options import view_file
 
 _RECORDINGS = "input", "against"
@@ -39,7 +40,7 @@ def check_outputs(arguments: argparse.Namespace) -> None:
 
 
 def _real(path: str | Path) -> Path:
-    return Path(os.path.realpath(os.path.expanduser(path)))  # noqa: PTH111 (Path's can raise)
+    return Path(os.path.realpath(user_path(path)))
 
 
 def _spoils(output: Path, place: Path, is_recording: bool) -> bool:

@@ -2,7 +2,6 @@
 
 import os
 from dataclasses import dataclass
-from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
@@ -17,6 +16,7 @@ from trt_frontend.places.parameters import LoopParameters
 from trt_frontend.places.place_map import Place, PlaceMap, Trail
 from trt_frontend.places.relative_pose import UNKNOWN, RelativePose, relative_pose
 from trt_frontend.places.selection import AT_REST, fixed_pixels, motion_since, without
+from trt_frontend.storage import user_path
 
 # Where between two visits the camera is asked whether it still saw the place. Not simple
 # fractions, since after two or three laps those are the place itself.
@@ -100,11 +100,11 @@ class LoopCloser:
         return [_closure(hit, UNKNOWN) for hit in hits]
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        write_map(Path(path).expanduser(), self.map)
+        write_map(user_path(path), self.map)
 
     def load(self, path: str | os.PathLike[str]) -> None:
         """Replace the map. If the file is refused, nothing changes."""
-        self.map = read_map(Path(path).expanduser(), self.parameters.max_memory_mb)
+        self.map = read_map(user_path(path), self.parameters.max_memory_mb)
         self._cameras.clear()
 
     def _camera(self, name: FrameName) -> _Camera:
