@@ -4,11 +4,13 @@ import cv2
 import numpy as np
 import pytest
 import yaml
+from support.bags import message, record
 
 from trt_frontend.cli import options
 from trt_frontend.errors import CalibrationError, ImageError
 from trt_frontend.imaging.camera import Camera
 from trt_frontend.recordings import open_recording, read_cameras
+from trt_frontend.recordings.calibrated import Calibrated
 from trt_frontend.recordings.calibration import read_calibration
 
 INI = """# oST version 5.0 parameters
@@ -206,3 +208,17 @@ def test_the_options_calibrate_any_recording_of_the_right_size(tmp_path):
     (shot,) = given(tmp_path / "image_0/1.png", "--calibration", write(tmp_path / "k.txt", KITTI))
     assert shot.left.camera.height == 40
     assert next(iter(open_recording(tmp_path))).left.camera is None
+
+
+def test_on_a_rectified_topic_a_files_own_p_applies_and_none_is_made_up(tmp_path, data):
+    frame = message("Image", 1, 48, 64, "mono8", 0, 64, np.zeros(48 * 64, np.uint8))
+    ini = write(tmp_path / "ost.ini", INI.format(tx=0))
+    for name, focal_length, is_ideal in ("image_raw", 50, False), ("image_rect", 45, True):
+        (shot,) = Calibrated(open_recording(record(tmp_path / name, (f"/{name}", frame))), ini)
+        assert (shot.left.camera.matrix[0, 0], shot.left.camera.is_ideal) == (
+            focal_length,
+            is_ideal,
+        )
+
+    without_p = [data / f"calibration/euroc/cam{side}_sensor.yaml" for side in (0, 1)]
+    assert read_cameras(*without_p, rectified=True) == read_cameras(*without_p)

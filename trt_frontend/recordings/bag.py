@@ -54,6 +54,7 @@ class Bag(Recording):
             raise RecordingError(f"{path}: {error}") from None
         self.stereo = len(self.topics) == 2
         self.has_depth = self.depth_topic is not None
+        self.is_rectified = is_rectified(self.topics[0])
         self._length = images[self.topics[0]]
         self._info_topics = {
             name: info for name in self.topics if (info := info_topic(name, images, infos))

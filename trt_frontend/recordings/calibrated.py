@@ -28,12 +28,14 @@ class Calibrated(Recording):
         self, recording: Recording, path: str | Path | None, right_path: str | Path | None = None
     ) -> None:
         self.name, self.stereo = recording.name, recording.stereo
-        self.has_depth = recording.has_depth
+        self.has_depth, self.is_rectified = recording.has_depth, recording.is_rectified
         self.source = recording
         left_size = _first_size(recording, "left")
         right_size = _first_size(recording, "right") if self.stereo else None
         size = left_size if path else right_size or left_size
-        self._left, self._right = read_given_cameras(path, right_path, size)
+        self._left, self._right = read_given_cameras(
+            path, right_path, size, rectified=self.is_rectified
+        )
         if right_path and not self.stereo:
             _log.warning("%s has no right camera, so %s is not used", self.name, right_path)
         for file, camera, size in (

@@ -14,6 +14,7 @@ from trt_frontend.recordings.calibration_yaml import yaml_cameras
 from trt_frontend.recordings.kitti import kitti_cameras
 from trt_frontend.recordings.rig import Mounted, rectified_pair
 from trt_frontend.recordings.text import MAX_CALIBRATION_BYTES, read_text
+from trt_frontend.storage import user_path
 
 
 def read_calibration(path: str | Path) -> Camera:
@@ -25,15 +26,18 @@ def read_cameras(
     path: str | Path,
     right_path: str | Path | None = None,
     image_size: tuple[int, int] | None = None,
+    *,
+    rectified: bool = False,
 ) -> tuple[Camera, Camera | None]:
     """Read a camera, and the right one from `right_path`, or from `path` if that holds both.
 
     A raw pair's extrinsics become R and P, as after ROS's stereo calibration. `image_size`
-    (width, height) serves a KITTI calib.txt, which states none.
+    (width, height) serves a KITTI calib.txt, which states none. `rectified` says that the images
+    are so already, and takes the cameras from P where a file has one.
     """
-    left, *others = _read(path, image_size)
+    left, *others = _read(path, image_size, rectified)
     if right_path:
-        others = _read(right_path, image_size)[:2][-1:]
+        others = _read(right_path, image_size, rectified)[:2][-1:]
     if not others:
         return left.camera, None
     right = others[0]
@@ -51,13 +55,15 @@ def read_given_cameras(
     path: str | Path | None,
     right_path: str | Path | None,
     image_size: tuple[int, int] | None = None,
+    *,
+    rectified: bool = False,
 ) -> tuple[Camera | None, Camera | None]:
     """As `read_cameras`, for a user who may have named both files, either or neither."""
     if path:
-        return read_cameras(path, right_path, image_size)
+        return read_cameras(path, right_path, image_size, rectified=rectified)
     if not right_path:
         return None, None
-    first, second = read_cameras(right_path, None, image_size)
+    first, second = read_cameras(right_path, None, image_size, rectified=rectified)
     return None, second or first
 
 
@@ -72,8 +78,13 @@ def read_stereo_calibration(left_path: Path, right_path: Path) -> tuple[Camera, 
     return left, right
 
 
-def _read(name: str | Path, image_size: tuple[int, int] | None = None) -> list[Mounted]:
-    path = Path(name).expanduser()
+def _read(
+    name: str | Path, image_size: tuple[int, int] | None = None, rectified: bool = False
+) -> list[Mounted]:
+    return [each.rectified() if rectified else each for each in _parse(user_path(name), image_size)]
+
+
+def _parse(path: Path, image_size: tuple[int, int] | None) -> list[Mounted]:
     text = read_text(path, CalibrationError, MAX_CALIBRATION_BYTES)
     if re.search(r"(?m)^[ \t]*P(_rect_0)?[0-3][ \t]*:", text):
         return [Mounted(camera) for camera in kitti_cameras(path, image_size)]

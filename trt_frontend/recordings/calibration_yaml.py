@@ -16,6 +16,7 @@ _KINDS = "a ROS camera YAML or INI, a Kalibr camchain, a EuRoC sensor.yaml or a 
 _KALIBR_MODELS = {"none": "plumb_bob", "equi": "equidistant"}
 
 Document = dict[str, Any]
+_unrectified = partial(Mounted, tells_rectification=False)
 
 
 def yaml_cameras(text: str) -> list[Mounted]:
@@ -33,7 +34,7 @@ def yaml_cameras(text: str) -> list[Mounted]:
         return [Mounted(_ros_camera(document))]
     if "intrinsics" in document:
         to_body = partial(_pose, document, "T_BS") if "T_BS" in document else None
-        return [Mounted(_pinhole_camera(document), to_body)]
+        return [_unrectified(_pinhole_camera(document), to_body)]
     if isinstance(document.get("cam0"), dict):
         return _camchain(document)
     raise CalibrationError(f"no camera found; give {_KINDS}")
@@ -72,15 +73,15 @@ def _pinhole_camera(document: Document) -> Camera:
 def _camchain(document: Document) -> list[Mounted]:
     left, right = document["cam0"], document.get("cam1")
     if not isinstance(right, dict):
-        return [Mounted(_chained_camera(left, "cam0"))]
+        return [_unrectified(_chained_camera(left, "cam0"))]
     if "T_cn_cnm1" in right:
         # From the left camera to the right one: the right one serves as the body.
         poses = partial(_pose, right, "T_cn_cnm1"), partial(np.eye, 4)
     else:
         poses = partial(_to_imu, left), partial(_to_imu, right)
     return [
-        Mounted(_chained_camera(left, "cam0"), poses[0]),
-        Mounted(_chained_camera(right, "cam1"), poses[1]),
+        _unrectified(_chained_camera(left, "cam0"), poses[0]),
+        _unrectified(_chained_camera(right, "cam1"), poses[1]),
     ]
 
 

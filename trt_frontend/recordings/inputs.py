@@ -11,6 +11,7 @@ from trt_frontend.recordings.recording import Recording
 from trt_frontend.recordings.rendered import RenderedSequence
 from trt_frontend.recordings.tum import open_tum
 from trt_frontend.recordings.video import VIDEO_SUFFIXES, open_video
+from trt_frontend.storage import user_path
 
 
 def open_recording(
@@ -24,7 +25,7 @@ def open_recording(
     if path is None:
         _refuse_topics("the rendered sequence", *topics)
         return RenderedSequence()
-    path = Path(path).expanduser()
+    path = user_path(path)
     try:
         return _open(path, *topics)
     except OSError as error:

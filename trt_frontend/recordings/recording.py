@@ -72,6 +72,8 @@ class Recording(ABC):
     name: str
     stereo: bool = False
     has_depth: bool = False
+    is_rectified: bool = False
+    """Whether its topic's name says so, which changes what a calibration file means."""
 
     @abstractmethod
     def __len__(self) -> int:

@@ -16,6 +16,11 @@ class Mounted(NamedTuple):
     camera: Camera
     # Reads its 4x4 pose on the rig, which only a pair needs. None if R and P say it, or nothing.
     to_body: Callable[[], NDArray[Any]] | None = None
+    # Kalibr's and EuRoC's files have no P, and so can describe only the images as they come.
+    tells_rectification: bool = True
+
+    def rectified(self) -> "Mounted":
+        return Mounted(self.camera.rectified()) if self.tells_rectification else self
 
 
 def stated_camera(

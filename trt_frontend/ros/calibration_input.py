@@ -3,14 +3,20 @@
 import threading
 
 from rclpy.node import Node
+from rclpy.serialization import deserialize_message
 from sensor_msgs.msg import CameraInfo
 
 from trt_frontend.errors import CalibrationError
 from trt_frontend.imaging.camera import Camera, camera_from_info
 from trt_frontend.recordings.bag_topics import is_rectified
 from trt_frontend.ros.subscriptions import MatchedSubscription, base_topic
+from trt_frontend.ros.wire import without_stamp
 
 _FIRST_INFO_WAIT_S = 0.5
+
+
+def is_named_rectified(node: Node, prefix: str = "") -> bool:
+    return is_rectified(base_topic(node, prefix + "image"))
 
 
 class CalibrationInput:
@@ -29,15 +35,16 @@ class CalibrationInput:
         fixed: Camera | None = None,
     ) -> None:
         self.topic: str = node.resolve_topic_name(prefix + "camera_info")
-        self._is_rectified = rectified or is_rectified(base_topic(node, prefix + "image"))
-        self._fixed = self._as_published(fixed)
+        self._is_rectified = rectified or is_named_rectified(node, prefix)
+        self._fixed = fixed
         self._info: CameraInfo | None = None
+        self._content = b""
         self._settled = threading.Event()
         if fixed or not lossless:
             self._settled.set()
         self._parsed: tuple[CameraInfo | None, Camera | None] = None, None
         self._subscription = MatchedSubscription(
-            node, CameraInfo, prefix + "camera_info", self._on_info, 1, latched=True
+            node, CameraInfo, prefix + "camera_info", self._on_info, 1, latched=True, raw=True
         )
 
     @property
@@ -72,15 +79,18 @@ class CalibrationInput:
     def _latest(self) -> Camera | None:
         info, (parsed_info, camera) = self._info, self._parsed
         if info is not None and info is not parsed_info:
-            camera = self._as_published(camera_from_info(info))
+            camera = camera_from_info(info)
+            if camera and self._is_rectified:
+                camera = camera.rectified()
             self._parsed = info, camera
         return camera
 
-    def _as_published(self, camera: Camera | None) -> Camera | None:
-        return camera.rectified() if camera and self._is_rectified else camera
-
-    def _on_info(self, message: CameraInfo) -> None:
-        message.header = type(message.header)()  # so that an unchanged calibration compares equal
-        if message != self._info:  # here, so that no frame waits for the comparison
-            self._info = message
-        self._settled.set()
+    def _on_info(self, serialised: bytes) -> None:
+        # Drivers repeat it with every image.
+        if (content := without_stamp(serialised)) != self._content:
+            message = deserialize_message(serialised, CameraInfo)
+            message.header = type(message.header)()
+            if message != self._info:  # it may differ only in its padding
+                self._info = message
+            self._content = content
+            self._settled.set()
