@@ -1,6 +1,7 @@
-"""Undistortion by look-up: one quadratic for each small square of the image."""
+"""Undistortion by look-up: one polynomial for each small square of the image."""
 
 from collections.abc import Callable
+from itertools import combinations_with_replacement
 from typing import Any
 
 import numpy as np
@@ -9,8 +10,9 @@ from numpy.typing import NDArray
 Solver = Callable[[NDArray[Any]], NDArray[Any]]
 """From pixels, as complex u + iv, to x + iy at z = 1; not finite where there is no ray."""
 
-_SQUARES_ACROSS = 128
-_STEPS = 3  # four samples a side, since a quadratic would fit any three
+_SQUARES_ACROSS = 64
+_STEPS = 4  # five samples a side, since a cubic would fit any four
+_TRIPLES = np.array(list(combinations_with_replacement(range(3), 3))).T.copy()
 
 
 class RayTable:
@@ -39,29 +41,33 @@ class RayTable:
                 for x, y in zip(across, down, strict=True)
             ]
         ).reshape(len(down), -1)
-        a, b = across / _STEPS, down / _STEPS
-        terms = np.stack([a**0, a, a * a, a * b, b, b * b], axis=1)
+        terms = _cubic_terms(np.stack([across / _STEPS, down / _STEPS, np.ones(len(down))]))
         with np.errstate(all="ignore"):
-            fitted = np.einsum("ts,sn->tn", np.linalg.pinv(terms), samples)
-            error = np.abs(np.einsum("st,tn->sn", terms, fitted) - samples).max(axis=0)
+            fitted = np.einsum("st,sn->tn", np.linalg.pinv(terms), samples)
+            error = np.abs(np.einsum("ts,tn->sn", terms, fitted) - samples).max(axis=0)
         is_good = np.zeros((rows, columns), bool)
         is_good[1:-1, 1:-1] = (error <= tolerance).reshape(rows, columns)[1:-1, 1:-1]
         fitted[:, ~is_good.ravel()] = np.nan
-        self._terms = np.stack([fitted.real, fitted.imag], axis=1).astype(np.float32)
+        self._factors = np.stack([fitted.real.T, fitted.imag.T], axis=1).astype(np.float32, "C")
 
-    def __call__(self, keypoints: NDArray[np.float64]) -> NDArray[np.float32]:
-        """Return x and y, as two rows."""
-        place = np.multiply(keypoints.T, self._scale, order="C", dtype=np.float32)
+    def __call__(self, keypoints: NDArray[Any]) -> NDArray[np.float32]:
+        """Return x and y, as two rows. For a frame's key points, each NumPy call counts."""
+        within = np.empty((3, len(keypoints)), np.float32)
+        within[2], place = 1, within[:2]
+        np.multiply(keypoints.T, self._scale, out=place)
         place += self._origin
-        place = np.fmin(np.fmax(place, 0), self._last)  # these also turn NaN into 0
+        np.fmin(np.fmax(place, 0, out=place), self._last, out=place)  # also turns NaN into 0
         square = np.floor(place)
-        a, b = place - square
-        index = (square[1] * self._columns + square[0]).astype(np.intp)
-        one, by_a, by_aa, by_ab, by_b, by_bb = self._terms.take(index, axis=2)
-        points: NDArray[np.float32] = (
-            one + a * (by_a + a * by_aa + b * by_ab) + b * (by_b + b * by_bb)
-        )
-        if (unknown := np.isnan(one[0])).any():
+        place -= square
+        factors = self._factors.take((square[1] * self._columns + square[0]).astype(np.intp), 0)
+        points: NDArray[np.float32] = np.einsum("nct,tn->cn", factors, _cubic_terms(within))
+        if np.count_nonzero(unknown := np.isnan(points[0])):
             solved = self._solve(keypoints[unknown, 0] + 1j * keypoints[unknown, 1])
             points[:, unknown] = solved.real, solved.imag
         return points
+
+
+def _cubic_terms(within: NDArray[Any]) -> NDArray[Any]:
+    """Return the ten products of three rows of `within`, which are across, down and 1."""
+    terms: NDArray[Any] = within.take(_TRIPLES, 0).prod(axis=0)
+    return terms
