@@ -2,14 +2,12 @@
 
 import contextlib
 import itertools
-import json
 import os
 import re
 import subprocess
-import sys
 import tempfile
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import IO, Any
 
@@ -19,11 +17,11 @@ from rclpy.executors import SingleThreadedExecutor
 from rclpy.node import Node
 from sensor_msgs.msg import CameraInfo, Image, PointCloud2
 
-from trt_frontend.backend.builder import child_environment
 from trt_frontend.errors import RosError
 from trt_frontend.imaging.camera import Camera
 from trt_frontend.imaging.portable import Pixels
 from trt_frontend.ros.messages import camera_to_msg, image_to_msg, make_header, stamp_ns_of
+from trt_frontend.ros.node_process import module_process, node_process
 
 FEATURES = PointCloud2, "features"
 
@@ -107,32 +105,20 @@ class Probe:
 
 
 def probe_node(name: str, parameters: dict[str, Any]) -> contextlib.AbstractContextManager[Probe]:
-    namespace = _namespace()
-    arguments = ["trt_frontend", "node", name, "--ros-args", "-r", f"__ns:={namespace}"]
-    for key, value in parameters.items():
-        arguments += ["-p", f"{key}:={json.dumps(value, ensure_ascii=False)}"]
-    return _probe(namespace, arguments)
+    return _probe(lambda namespace, log: node_process({name: parameters}, namespace, log))
 
 
 def probe_echo(answer_bytes: int) -> contextlib.AbstractContextManager[Probe]:
-    namespace = _namespace()
-    return _probe(namespace, ["trt_frontend.ros.bench_echo", namespace, str(answer_bytes)])
-
-
-def _namespace() -> str:
-    return f"/bench_{os.getpid()}_{next(_numbers)}"
+    module, size = "trt_frontend.ros.bench_echo", str(answer_bytes)
+    return _probe(lambda namespace, log: module_process([module, namespace, size], log))
 
 
 @contextlib.contextmanager
-def _probe(namespace: str, arguments: Sequence[str]) -> Iterator[Probe]:
-    command = [sys.executable, "-m", *arguments]
+def _probe(start: Callable[[str, IO[bytes]], Any]) -> Iterator[Probe]:
+    namespace = f"/bench_{os.getpid()}_{next(_numbers)}"
     with (
         tempfile.TemporaryFile("a+b") as log,
-        subprocess.Popen(command, env=child_environment(), stdout=log, stderr=log) as process,
+        start(namespace, log) as process,
+        contextlib.closing(Probe(Node("probe", namespace=namespace), process, log)) as probe,
     ):
-        try:
-            probe = Probe(Node("probe", namespace=namespace), process, log)
-            with contextlib.closing(probe):
-                yield probe
-        finally:
-            process.terminate()
+        yield probe

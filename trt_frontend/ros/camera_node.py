@@ -7,12 +7,13 @@ from typing import Any
 from trt_frontend.parameters import Parameters
 from trt_frontend.recordings.pairing import Pairer
 from trt_frontend.ros.camera_input import CameraInput
-from trt_frontend.ros.image_sources import ImageSource, Picture
-from trt_frontend.ros.messages import stamp_ns_of
+from trt_frontend.ros.image_sources import Picture
 from trt_frontend.ros.parameters import CameraNodeParameters
 from trt_frontend.ros.stream_node import SILENCE_S, StreamNode
 
 PREFIXES = "", "right/"
+
+_STEADY_S = 0.25
 
 
 class CameraNode(StreamNode[CameraNodeParameters]):
@@ -25,6 +26,8 @@ class CameraNode(StreamNode[CameraNodeParameters]):
         self._inputs: list[CameraInput] = []
         self._pairer: Pairer[Picture] = Pairer()
         self._left_at = self._right_at = -SILENCE_S
+        self.is_steady = False
+        """Whether a live stream is under way. Its frames do not wait for news of the ROS graph."""
 
     def process(self, views: list[tuple[CameraInput, Picture]]) -> None:
         """Work on one frame, on the worker: the left or only view, and the right one if any."""
@@ -48,10 +51,6 @@ class CameraNode(StreamNode[CameraNodeParameters]):
             while self._inputs:
                 self._inputs.pop().close()
             self.health.count("dropped", len(self._pairer.flush()))
-
-    def close(self) -> None:
-        super().close()
-        ImageSource.hand_over_from(self)
 
     def poll(self) -> None:
         with self.intake:
@@ -77,10 +76,12 @@ class CameraNode(StreamNode[CameraNodeParameters]):
             if is_right:
                 self._right_at = picture.received_at
             else:
+                is_soon = picture.received_at - self._left_at < _STEADY_S
+                self.is_steady = is_soon and not self.options.lossless
                 self._left_at = picture.received_at
                 self.health.count("frames_in")
             if is_right or self._is_stereo():
-                self._queue_pairs(self._pairer.add(picture, stamp_ns_of(picture.header), is_right))
+                self._queue_pairs(self._pairer.add(picture, picture.stamp_ns, is_right))
             else:
                 self._queue_pairs(self._pairer.flush())
                 self._queue([picture])
@@ -90,8 +91,9 @@ class CameraNode(StreamNode[CameraNodeParameters]):
     def _is_stereo(self) -> bool:
         if self.options.cameras != "auto":
             return self.options.cameras == "stereo"
-        # A player's last frames can arrive after it has gone.
-        return self._inputs[1].images.has_publisher() or self._left_at - self._right_at < 1
+        if self._left_at - self._right_at < 1:  # a player's last frames can come after it has gone
+            return True
+        return self._inputs[1].images.has_publisher(as_last_seen=self.is_steady)
 
     def _queue_pairs(self, pairs: list[tuple[Picture, Picture | None]]) -> None:
         for left, right in pairs:

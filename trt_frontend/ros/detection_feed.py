@@ -37,7 +37,7 @@ class _Entry:
     def is_for(self, picture: Picture) -> bool:
         if self.origin and self.origin[0] == picture.origin[0]:
             return self.origin == picture.origin
-        return self.stamp_ns == stamp_ns_of(picture.header)
+        return self.stamp_ns == picture.stamp_ns
 
 
 class LocalDetections:
@@ -50,7 +50,7 @@ class LocalDetections:
         self.open.append(self)
 
     def post(self, picture: Picture, detections: Detections) -> None:
-        entry = _Entry(stamp_ns_of(picture.header), picture.origin, lambda _: detections)
+        entry = _Entry(picture.stamp_ns, picture.origin, lambda _: detections)
         for feed in list(DetectionFeed.open):
             if feed.key == self.key:
                 feed.post(entry)
@@ -87,6 +87,7 @@ class DetectionFeed:
         self.refresh()
 
     def refresh(self) -> None:
+        self._look_for_publisher()
         if any(detector.key == self.key for detector in list(LocalDetections.open)):
             self._unsubscribe()
         elif not self._subscriptions:
@@ -113,7 +114,8 @@ class DetectionFeed:
 
     def is_in_use(self) -> bool:
         """Whether anybody publishes detections, or ever has."""
-        self._had_publisher |= bool(self._node.count_publishers(self._name))
+        if not self._node.is_steady:
+            self._look_for_publisher()
         return self._had_publisher or bool(self._entries)
 
     def detections_for(self, picture: Picture) -> Detections | None:
@@ -133,6 +135,10 @@ class DetectionFeed:
         detections = entry.read(size)
         return detections if detections.image_size == size else None
 
+    def _look_for_publisher(self) -> None:
+        if not self._had_publisher and self._node.count_publishers(self._name):
+            self._had_publisher = True
+
     def _may_wait(self, deadline: float) -> bool:
         worker = self._node.worker
         is_holding_up = worker.is_wanted_elsewhere or (not self._lossless and worker.backlog > 1)
@@ -148,7 +154,7 @@ class DetectionFeed:
 
     def _fall_back(self, picture: Picture, has_publisher: bool) -> _Entry | None:
         def age_ms(entry: _Entry) -> float:
-            return abs(stamp_ns_of(picture.header) - entry.stamp_ns) / 1e6
+            return abs(picture.stamp_ns - entry.stamp_ns) / 1e6
 
         nearest = min(filter(None, (*self._entries, self._used)), key=age_ms, default=None)
         if nearest and age_ms(nearest) <= self._parameters.detections_max_age_ms:

@@ -20,10 +20,11 @@ from trt_frontend.imaging.portable import Pixels
 from trt_frontend.ros.camera_input import CameraInput
 from trt_frontend.ros.detection_feed import DetectionFeed
 from trt_frontend.ros.image_sources import Picture
-from trt_frontend.ros.messages import features_to_msg, image_to_msg
+from trt_frontend.ros.messages import image_to_msg
 from trt_frontend.ros.parameters import MaskingParameters
 from trt_frontend.ros.processor_node import ProcessorNode
 from trt_frontend.ros.subscriptions import beside
+from trt_frontend.ros.wire import features_to_bytes
 
 _QUICK_S = 0.005
 
@@ -38,7 +39,7 @@ class ExtractorNode(ProcessorNode):
         self._clouds: list[Publisher] = []
         self._overlay: Publisher = None
         self._last_frame_s, self._idle_since = math.inf, 0.0
-        self._on_executor = False
+        self._on_receiver = False
 
     def warm_up(self, image: Pixels) -> None:
         self.processor.extract(image)
@@ -79,10 +80,10 @@ class ExtractorNode(ProcessorNode):
         """Do a quick frame at once: waking the worker and sharing the GIL would take longer."""
         if self._is_quick(received_at) and self.worker.busy.acquire(blocking=False):
             try:
-                self._on_executor = True
+                self._on_receiver = True
                 self._process(work, received_at)
             finally:
-                self._on_executor = False
+                self._on_receiver = False
                 self.worker.busy.release()
         else:
             super().queue_frame(work, received_at)
@@ -108,20 +109,21 @@ class ExtractorNode(ProcessorNode):
             found = [self.processor.extract(frames[0], masks[0])]
         else:
             found = self.processor.extract_batch(frames, masks)
-        clouds = [
-            features_to_msg(features, picture.header, camera.camera_for(frame))
-            for (camera, picture), frame, features in zip(views, frames, found, strict=True)
-        ]
+        clouds = []
+        for (camera, picture), frame, features in zip(views, frames, found, strict=True):
+            calibration = camera.camera_for(frame)
+            rays = calibration.rays(features.keypoints) if calibration else None
+            clouds.append(features_to_bytes(features, picture.stamp_ns, picture.frame_id, rays))
         # Only now, so that a pair comes out whole or not at all.
         for publisher, cloud in zip(self._clouds, clouds, strict=False):
             publisher.publish(cloud)
         if self._overlay.get_subscription_count():
             overlay = draw_features(frames[0].pixels, found[0])
-            self._overlay.publish(image_to_msg(overlay, clouds[0].header))
+            self._overlay.publish(image_to_msg(overlay, views[0][1].header))
 
     def _mask(self, side: int, camera: CameraInput, picture: Picture) -> Frame | Pixels | None:
         fixed, masking = camera.mask_for(picture.frame()), self._masking
-        may_wait = self._feeds and not self._on_executor
+        may_wait = self._feeds and not self._on_receiver
         detections = self._feeds[side].detections_for(picture) if may_wait else None
         if not detections:
             return fixed

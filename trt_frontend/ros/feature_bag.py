@@ -17,7 +17,7 @@ from trt_frontend.recordings.bag_copy import BagCopy
 from trt_frontend.recordings.bag_files import bag_parts
 from trt_frontend.recordings.bag_writer import BagWriter, open_bag_writer
 from trt_frontend.results import Features
-from trt_frontend.ros.feature_rows import POINT_FIELD_TYPES, fill_rows, row_type_of
+from trt_frontend.ros.feature_rows import are_dense, field_layouts, fill_rows, row_type_of
 
 _PREFIXES = "/", "/right/"
 _ENCODINGS = {"uint8": "mono8", "uint16": "16UC1", "float32": "32FC1"}
@@ -96,17 +96,8 @@ class FeatureBag:
         rays = view.camera.rays(features.keypoints) if view.camera else None
         rows: NDArray[Any] = np.zeros(len(features), row_type_of(features))
         fill_rows(rows, features, rays)
-        codes = {np.dtype(name): code for code, name in POINT_FIELD_TYPES.items()}
-        fields = [
-            self._writer.message(
-                "sensor_msgs/PointField",
-                name=name,
-                offset=offset,
-                datatype=codes[kind.base],
-                count=int(np.prod(kind.shape)),
-            )
-            for name, (kind, offset, *_) in (rows.dtype.fields or {}).items()
-        ]
+        layouts = field_layouts(rows.dtype)
+        fields = [self._writer.message("sensor_msgs/PointField", **each) for each in layouts]
         return self._writer.message(
             "sensor_msgs/PointCloud2",
             header=self._header(view),
@@ -117,7 +108,7 @@ class FeatureBag:
             point_step=rows.itemsize,
             row_step=rows.nbytes,
             data=rows.view(np.uint8),
-            is_dense=rays is not None and not np.isnan(rays).any(),
+            is_dense=are_dense(rays),
         )
 
 

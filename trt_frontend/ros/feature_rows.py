@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import math
 import re
 from typing import Any
 
@@ -38,6 +39,15 @@ def row_type_of(features: Features, tracked: bool = False) -> np.dtype[Any]:
     return row_type(features.descriptor_kind, descriptors.dtype, descriptors.shape[1], tracked)
 
 
+def field_layouts(dtype: np.dtype[Any]) -> list[dict[str, Any]]:
+    """Return the values of a `PointField` for each field of a row."""
+    codes = {np.dtype(name): code for code, name in POINT_FIELD_TYPES.items()}
+    return [
+        {"name": name, "offset": at, "datatype": codes[kind.base], "count": math.prod(kind.shape)}
+        for name, (kind, at, *_) in (dtype.fields or {}).items()
+    ]
+
+
 def fill_rows(rows: NDArray[Any], features: Features, rays: NDArray[np.float32] | None) -> None:
     rows["x"], rows["y"], rows["z"] = (np.nan,) * 3 if rays is None else rays.T
     rows["u"], rows["v"] = features.keypoints.T
@@ -47,6 +57,10 @@ def fill_rows(rows: NDArray[Any], features: Features, rays: NDArray[np.float32] 
     rows["octave"] = 0 if features.octaves is None else features.octaves
     column = rows[features.descriptor_kind]
     column[:] = features.descriptors.view(column.dtype)
+
+
+def are_dense(xyz: NDArray[np.float32] | None) -> bool:
+    return xyz is not None and not np.isnan(xyz).any()
 
 
 def descriptor_field(msg: Any) -> str:

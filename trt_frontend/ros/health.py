@@ -21,7 +21,7 @@ _FIGURE = re.compile(r"(?<= )\d[\d.x]*")
 
 
 class Health:
-    """Safe to use from the executor and the worker."""
+    """Safe to use from any thread."""
 
     def __init__(self, warn: Callable[[str], object]) -> None:
         self.counts: Counter[str] = Counter()

@@ -9,11 +9,14 @@ from typing import Any, ClassVar
 
 from rclpy.node import Node
 from sensor_msgs.msg import CompressedImage, Image
+from std_msgs.msg import Header
 
 from trt_frontend.backend.frames import Frame
 from trt_frontend.errors import ImageError
 from trt_frontend.imaging.encodings import decode_compressed, decode_raw
+from trt_frontend.ros.messages import stamp_ns_of
 from trt_frontend.ros.subscriptions import LIVE_DEPTH, MatchedSubscription, base_topic, beside
+from trt_frontend.ros.wire import WireImage, read_image
 
 _numbers = itertools.count()
 
@@ -28,11 +31,18 @@ class Picture:
         self, message: Any, topic: str, role: str = "image", origin: tuple[int, int] = (0, 0)
     ) -> None:
         self.origin = origin
-        self.header = message.header
         self.received_at = time.monotonic()
         self._message, self._topic, self._role = message, topic, role
         self._lock = threading.Lock()
         self._frame: Frame | None = None
+        if isinstance(message, WireImage):
+            self.stamp_ns, self.frame_id = message.stamp_ns, message.frame_id
+        else:
+            self.stamp_ns, self.frame_id = stamp_ns_of(message.header), message.header.frame_id
+
+    @property
+    def header(self) -> Header:
+        return self._message.header
 
     def frame(self) -> Frame:
         with self._lock:
@@ -117,9 +127,10 @@ class ImageSource:
                 self._unsubscribe()
                 del self._open[next(key for key, each in self._open.items() if each is self)]
 
-    def has_publisher(self) -> bool:
+    def has_publisher(self, *, as_last_seen: bool = False) -> bool:
         with self._lock:
-            return any(each.has_publisher() for each in self._subscriptions.values())
+            subscriptions = self._subscriptions.values()
+            return any(each.has_publisher(as_last_seen=as_last_seen) for each in subscriptions)
 
     def is_reliable(self) -> bool:
         with self._lock:
@@ -146,7 +157,13 @@ class ImageSource:
             node, topic = self._owner.node, self._owner.topic
             name = topic if kind is Image else beside(node, topic, "compressed")
             self._subscriptions[kind] = MatchedSubscription(
-                node, kind, name, self._deliver, self._depth, on_lost=self._report_lost
+                node,
+                kind,
+                name,
+                self._deliver,
+                self._depth,
+                on_lost=self._report_lost,
+                raw=kind is Image,
             )
 
     def _unsubscribe(self) -> None:
@@ -158,6 +175,8 @@ class ImageSource:
             with self._lock:
                 if self._has_raw():
                     return
+        else:
+            message = read_image(message)
         picture = Picture(message, self.name, origin=(id(self), next(_numbers)))
         for listener in self._listeners:
             listener.on_picture(picture)

@@ -110,13 +110,17 @@ class Watcher:
 
         kind = CompressedImage if compressed else Image
         images = MatchedSubscription(node, kind, topic, on_image, LIVE_DEPTH, on_lost=losses.append)
-        MatchedSubscription(node, CameraInfo, got.info_topic, on_info, LIVE_DEPTH, latched=True)
+        infos = MatchedSubscription(
+            node, CameraInfo, got.info_topic, on_info, LIVE_DEPTH, latched=True
+        )
         # The two subscriptions are matched at different times, so count from the first frame.
         deadline = time.monotonic() + _MATCHING_S
         while not times and time.monotonic() < deadline:
             time.sleep(0.01)
         started = min([time.monotonic(), *times])
         time.sleep(seconds)
+        images.close()
+        infos.close()
 
         got.is_reliable, got.frames, got.lost = images.is_reliable, len(times), sum(losses)
         if got.frames > 1:

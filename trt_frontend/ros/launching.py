@@ -6,7 +6,6 @@ import json
 import posixpath
 import tempfile
 from collections.abc import Callable, Mapping, Sequence
-from pathlib import Path
 from typing import Any
 
 import yaml
@@ -20,6 +19,7 @@ from lifecycle_msgs.srv import GetState
 
 from trt_frontend.backend.devices import DEVICES
 from trt_frontend.errors import ParameterError
+from trt_frontend.storage import user_path
 
 Given = Mapping[str, str]
 """The arguments' values by name. `namespace` is absolute."""
@@ -197,7 +197,7 @@ def files(given: Given, name: str) -> list[str]:
     """Return the path in an argument, if it is set. launch_ros would go on without a lost file."""
     if not given[name]:
         return []
-    path = Path(given[name]).expanduser()
+    path = user_path(given[name])
     if not path.exists():
         raise ParameterError(f"{name}:={given[name]} does not exist")
     return [str(path)]

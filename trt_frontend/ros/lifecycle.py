@@ -94,6 +94,24 @@ class FrontendNode(LifecycleNode):  # type: ignore[misc]
             self.health.count("dropped")
         return dropped
 
+    def answer_from_worker(self, service: Any, respond: Callable[[Any], Any]) -> None:
+        """Have the worker turn the service's requests into responses.
+
+        rclpy has no deferred responses, and awaiting in a callback spins a core. So the callback
+        passes the request on to `send_response`, which is where its reply address is known.
+        """
+        send_response = service.send_response
+
+        def answer(request: Any, address: Any) -> None:
+            response = respond(request)
+            try:
+                send_response(response, address)
+            except RuntimeError as error:
+                self.get_logger().warning(f"could not answer on {service.srv_name}: {error}")
+
+        service.callback = lambda request, _: request
+        service.send_response = lambda *call: self.worker.add_transition(partial(answer, *call))
+
     def on_configure(self, state: State) -> TransitionCallbackReturn:
         return self._transition("configure", self.load, undo=self.unload)
 
@@ -121,6 +139,7 @@ class FrontendNode(LifecycleNode):  # type: ignore[misc]
         self._closing.set()
         self.worker.stop()
         self._release()
+        ImageSource.hand_over_from(self)
 
     def destroy_node(self) -> None:
         self.close()
@@ -195,15 +214,11 @@ class FrontendNode(LifecycleNode):  # type: ignore[misc]
             self.get_logger().info("waiting to be configured; `autostart:=true` starts at once")
 
     def _answer_transitions_from_worker(self) -> None:
-        """Move `change_state` to the worker, since a configure can take minutes.
-
-        rclpy has no deferred responses, and awaiting in a callback spins a core. So the callback
-        passes the request on to `send_response`, which is where its reply address is known.
-        """
+        """A configure can take minutes."""
         service = self._service_change_state
-        change_state, send_response = service.callback, service.send_response
+        change_state = service.callback
 
-        def answer(request: ChangeState.Request, address: Any) -> None:
+        def respond(request: ChangeState.Request) -> ChangeState.Response:
             response = ChangeState.Response()
             request.transition.label = as_text(request.transition.label)  # rcl logs an unknown one
             try:
@@ -212,13 +227,9 @@ class FrontendNode(LifecycleNode):  # type: ignore[misc]
                 wanted = request.transition.label or request.transition.id
                 self.get_logger().warning(f"refused transition {wanted}: the node is {self.state}")
             self.report_progress()
-            try:
-                send_response(response, address)
-            except RuntimeError as error:
-                self.get_logger().warning(f"could not answer a transition request: {error}")
+            return response
 
-        service.callback = lambda request, _: request
-        service.send_response = lambda *call: self.worker.add_transition(partial(answer, *call))
+        self.answer_from_worker(service, respond)
 
     def _check_parameters(self, parameters: list[Any]) -> SetParametersResult:
         live = {}

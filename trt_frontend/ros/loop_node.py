@@ -20,7 +20,6 @@ from trt_frontend.places.global_model import GlobalModel
 from trt_frontend.places.keyframe import Keyframe
 from trt_frontend.places.parameters import GlobalParameters, LoopParameters
 from trt_frontend.places.place_map import MEGABYTE
-from trt_frontend.ros.image_sources import ImageSource
 from trt_frontend.ros.loop_inputs import LoopInput
 from trt_frontend.ros.loop_markers import Markers
 from trt_frontend.ros.loop_messages import closure_to_msg, is_keyframe, keyframe_to_msg
@@ -28,6 +27,7 @@ from trt_frontend.ros.loop_parameters import LoopNodeParameters, sources_of
 from trt_frontend.ros.stream_node import StreamNode
 from trt_frontend.ros.subscriptions import LIVE_DEPTH, MatchedSubscription
 from trt_frontend.ros.synchronizer import Bundle
+from trt_frontend.storage import user_path
 
 # A robot that comes into range late gets this many of the others' latest keyframes.
 _KEPT_FOR_LATECOMERS = 100
@@ -51,7 +51,10 @@ class LoopClosureNode(StreamNode[LoopNodeParameters]):
         self._odometry: list[MatchedSubscription] = []
         self._newest: dict[LoopInput, Bundle] = {}
         self._has_changed = False
-        self._offer_saving()
+        # A large map takes seconds to write.
+        self.answer_from_worker(
+            self.create_service(Trigger, "save_map", lambda *_: None), self._on_save
+        )
 
     def load(self) -> None:
         super().load()
@@ -64,7 +67,7 @@ class LoopClosureNode(StreamNode[LoopNodeParameters]):
 
         closer = LoopCloser(**self.read_parameters(LoopParameters).as_dict())
         if self.options.map_file:
-            path = Path(self.options.map_file).expanduser()
+            path = user_path(self.options.map_file)
             if os.path.lexists(path):
                 closer.load(path)
                 self.get_logger().info(f"loaded {len(closer.map)} keyframes from {path}")
@@ -108,10 +111,6 @@ class LoopClosureNode(StreamNode[LoopNodeParameters]):
             while self._odometry:
                 self._odometry.pop().close()
             self._newest.clear()
-
-    def close(self) -> None:
-        super().close()
-        ImageSource.hand_over_from(self)
 
     def poll(self) -> None:
         with self.intake:
@@ -185,19 +184,9 @@ class LoopClosureNode(StreamNode[LoopNodeParameters]):
         size = f"{places.nbytes / MEGABYTE:.1f}"
         self.facts = {"keyframes": len(places), "map_mb": size, "evicted": places.evicted}
 
-    def _offer_saving(self) -> None:
-        """The worker answers, as for transitions: a large map takes seconds to write."""
-        service = self.create_service(Trigger, "save_map", lambda request, _: request)
-        send_response = service.send_response
-
-        def answer(_: Any, address: Any) -> None:
-            success, text = self._save()
-            try:
-                send_response(Trigger.Response(success=success, message=text), address)
-            except RuntimeError as error:
-                self.get_logger().warning(f"could not answer `save_map`: {error}")
-
-        service.send_response = lambda *call: self.worker.add_transition(partial(answer, *call))
+    def _on_save(self, _: Trigger.Request) -> Trigger.Response:
+        success, text = self._save()
+        return Trigger.Response(success=success, message=text)
 
     def _save(self) -> tuple[bool, str]:
         if not (self.closer and self.options.map_file):

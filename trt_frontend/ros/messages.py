@@ -16,7 +16,7 @@ from std_msgs.msg import Header
 from trt_frontend.imaging.camera import Camera
 from trt_frontend.imaging.portable import Pixels
 from trt_frontend.results import Features, Tracks
-from trt_frontend.ros.feature_rows import POINT_FIELD_TYPES, fill_rows, row_type_of
+from trt_frontend.ros.feature_rows import are_dense, field_layouts, fill_rows, row_type_of
 
 
 def make_header(stamp_ns: int, frame_id: str) -> Header:
@@ -56,7 +56,7 @@ def _cloud(
         point_step=dtype.itemsize,
         row_step=len(data),
         data=data,
-        is_dense=xyz is not None and not np.isnan(xyz).any(),
+        is_dense=are_dense(xyz),
     )
 
 
@@ -94,8 +94,4 @@ def camera_to_msg(camera: Camera, header: Header) -> CameraInfo:
 
 @functools.lru_cache(maxsize=16)
 def point_fields(dtype: np.dtype[Any]) -> tuple[PointField, ...]:
-    codes = {np.dtype(name): code for code, name in POINT_FIELD_TYPES.items()}
-    return tuple(
-        PointField(name=name, offset=at, datatype=codes[kind.base], count=int(np.prod(kind.shape)))
-        for name, (kind, at, *_) in (dtype.fields or {}).items()
-    )
+    return tuple(PointField(**each) for each in field_layouts(dtype))

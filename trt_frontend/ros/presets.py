@@ -10,6 +10,7 @@ from typing import Any
 import yaml
 
 from trt_frontend.errors import ParameterError
+from trt_frontend.storage import user_path
 
 NAMES = "euroc", "kitti", "tum", "realsense_depth", "realsense_stereo", "webcam"
 
@@ -27,7 +28,7 @@ def read_preset(folder: Path, name: str, extractor: str) -> Preset:
     """`name` is one of `NAMES` in `folder`, the path of a file like them, or empty."""
     if not name:
         return Preset()
-    path = folder / f"{name}.yaml" if name in NAMES else Path(name).expanduser()
+    path = folder / f"{name}.yaml" if name in NAMES else user_path(name)
     try:
         nodes = yaml.safe_load(path.read_bytes())
 

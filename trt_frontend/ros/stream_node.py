@@ -32,7 +32,7 @@ class StreamNode(FrontendNode, Generic[Options]):
         super().__init__(name, own, *parameter_sets, **options)
         self.options = self.read_parameters(own)
         self._outputs: list[Publisher] = []
-        # Messages arrive on the executor, while transitions run on the worker.
+        # Messages arrive on the receiver's thread, while transitions run on the worker.
         self.intake = threading.RLock()
         self._progress = self.create_publisher(String, progress_topic(self), NODE_QOS)
         self._reported: Progress | None = None

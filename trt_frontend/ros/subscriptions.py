@@ -1,16 +1,13 @@
 """Subscriptions whose QoS follows their publishers, whenever those appear."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
-from rclpy.callback_groups import ReentrantCallbackGroup
 from rclpy.node import Node
 from rclpy.qos import DurabilityPolicy, HistoryPolicy, QoSProfile, ReliabilityPolicy
 
-try:
-    from rclpy.event_handler import SubscriptionEventCallbacks
-except ImportError:  # Humble
-    from rclpy.qos_event import SubscriptionEventCallbacks
+from trt_frontend.ros.receiver import DirectSubscription
 
 LIVE_DEPTH = 32
 """Deep enough that frames are dropped, and counted, by the node rather than silently by DDS."""
@@ -21,6 +18,7 @@ class MatchedSubscription:
 
     Best effort would fit every publisher, but one lost fragment then loses a whole image.
     A `depth` of None keeps everything. `latched` also takes what was published before we came.
+    The other arguments are those of `DirectSubscription`.
     """
 
     def __init__(
@@ -33,27 +31,35 @@ class MatchedSubscription:
         *,
         latched: bool = False,
         on_lost: Callable[[int], None] | None = None,
+        raw: bool = False,
     ) -> None:
         self.is_reliable = True
-        self._node, self._type, self._topic, self._callback = node, message_type, topic, callback
-        self._depth, self._may_latch, self._on_lost = depth, latched, on_lost
+        self._node, self._topic, self._depth, self._may_latch = node, topic, depth, latched
+        self._create = partial(
+            DirectSubscription, node, message_type, topic, callback, raw=raw, on_lost=on_lost
+        )
         self._is_latched = False
         self._type_name = f"{message_type.__module__.partition('.')[0]}/msg/{message_type.__name__}"
         self._of_other_types = 0
+        self._is_published = False
         self._subscription: Any = None
         self.refresh()
 
     @property
     def topic(self) -> str:
-        return str(self._subscription.topic_name)
+        return str(self._subscription.topic)
 
-    def has_publisher(self) -> bool:
-        return bool(self._node.count_publishers(self.topic) > self._of_other_types)
+    def has_publisher(self, *, as_last_seen: bool = False) -> bool:
+        """`as_last_seen` repeats the last answer or refresh, which is quicker than asking."""
+        if not as_last_seen:
+            self._is_published = self._node.count_publishers(self.topic) > self._of_other_types
+        return self._is_published
 
     def refresh(self) -> None:
         publishers = self._node.get_publishers_info_by_topic(self._topic)
         offers = [each.qos_profile for each in publishers if each.topic_type == self._type_name]
         self._of_other_types = len(publishers) - len(offers)
+        self._is_published = bool(offers)
         current = wanted = self.is_reliable, self._is_latched
         if offers:
             wanted = (
@@ -67,7 +73,7 @@ class MatchedSubscription:
 
     def close(self) -> None:
         if self._subscription is not None:
-            self._node.destroy_subscription(self._subscription)
+            self._subscription.close()
 
     def _subscribe(self) -> None:
         self.close()
@@ -79,20 +85,7 @@ class MatchedSubscription:
             qos.reliability = ReliabilityPolicy.BEST_EFFORT
         if self._is_latched:
             qos.durability = DurabilityPolicy.TRANSIENT_LOCAL
-        # rclpy's warning about an incompatible publisher would be out of date by the next refresh.
-        events = SubscriptionEventCallbacks(use_default_callbacks=False)
-        if on_lost := self._on_lost:
-            events.message_lost = lambda event: on_lost(event.total_count_change)
-        # Humble never releases an exclusive group whose subscription vanished while it was ready.
-        group = ReentrantCallbackGroup()
-        self._subscription = self._node.create_subscription(
-            self._type,
-            self._topic,
-            self._callback,
-            qos,
-            event_callbacks=events,
-            callback_group=group,
-        )
+        self._subscription = self._create(qos)
 
 
 def beside(node: Node, topic: str, suffix: str) -> str:

@@ -10,13 +10,12 @@ from std_msgs.msg import Header
 from std_srvs.srv import Trigger
 
 from trt_frontend.errors import CalibrationError, ImageError, RosError
-from trt_frontend.imaging.camera import Camera
 from trt_frontend.imaging.depth import DepthImage, decode_depth
-from trt_frontend.recordings.calibration import read_cameras
+from trt_frontend.recordings.calibration import read_given_cameras
 from trt_frontend.ros.bridges import Bridges
-from trt_frontend.ros.calibration_input import CalibrationInput
+from trt_frontend.ros.calibration_input import CalibrationInput, is_named_rectified
 from trt_frontend.ros.feature_rows import features_from_msg
-from trt_frontend.ros.image_sources import ImageSource, Picture
+from trt_frontend.ros.image_sources import Picture
 from trt_frontend.ros.messages import stamp_ns_of, tracks_to_msg
 from trt_frontend.ros.odometry_output import OdometryOutput
 from trt_frontend.ros.parameters import TrackerNodeParameters
@@ -50,12 +49,8 @@ class TrackerNode(StreamNode[TrackerNodeParameters]):
     def load(self) -> None:
         super().load()
         files = self.options.calibration, self.options.right_calibration
-        self._fixed: tuple[Camera | None, Camera | None] = None, None
-        if files[0]:
-            self._fixed = read_cameras(files[0], files[1] or None)
-        elif files[1]:
-            first, second = read_cameras(files[1])
-            self._fixed = None, second or first
+        rectified = self.options.rectified or is_named_rectified(self)
+        self._fixed = read_given_cameras(*files, rectified=rectified)
         self.tracker = Tracker(**self.read_parameters(TrackerParameters).as_dict())
         self.tracker.warm_up()
         self._tracks = self.create_output(PointCloud2, "tracks")
@@ -84,10 +79,6 @@ class TrackerNode(StreamNode[TrackerNodeParameters]):
             if self._inputs is not None:
                 self._inputs.close()
             self._inputs = None
-
-    def close(self) -> None:
-        super().close()
-        ImageSource.hand_over_from(self)
 
     def poll(self) -> None:
         with self.intake:

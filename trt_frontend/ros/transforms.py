@@ -4,12 +4,12 @@ import functools
 from typing import Any
 
 from geometry_msgs.msg import TransformStamped
-from rclpy.callback_groups import ReentrantCallbackGroup
 from rclpy.node import Node
 from rclpy.qos import DurabilityPolicy, QoSProfile
 
 from trt_frontend.errors import RosError
 from trt_frontend.ros.messages import make_header, stamp_ns_of
+from trt_frontend.ros.receiver import DirectSubscription
 from trt_frontend.ros.transform_tree import TransformTree
 from trt_frontend.tracking.poses import Pose, to_quaternion
 
@@ -28,19 +28,18 @@ def _message_type() -> Any:
 
 
 class TransformListener:
-    """Follows /tf and /tf_static while the node spins."""
+    """Follows /tf and /tf_static."""
 
     def __init__(self, node: Node) -> None:
-        self._node, self._tree = node, TransformTree()
+        self._tree = TransformTree()
         latched = QoSProfile(depth=_DEPTH, durability=DurabilityPolicy.TRANSIENT_LOCAL)
         self._subscriptions = [
-            node.create_subscription(
+            DirectSubscription(
+                node,
                 _message_type(),
                 topic,
                 functools.partial(self._on_message, is_static=qos is latched),
                 qos,
-                # Humble never releases an exclusive group whose subscription vanished while ready.
-                callback_group=ReentrantCallbackGroup(),
             )
             for topic, qos in (("/tf_static", latched), ("/tf", QoSProfile(depth=_DEPTH)))
         ]
@@ -51,7 +50,7 @@ class TransformListener:
 
     def close(self) -> None:
         while self._subscriptions:
-            self._node.destroy_subscription(self._subscriptions.pop())
+            self._subscriptions.pop().close()
 
     def _on_message(self, message: Any, *, is_static: bool) -> None:
         for each in message.transforms:
