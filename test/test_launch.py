@@ -208,6 +208,29 @@ def test_stereo_takes_each_camera_info_from_beside_its_image(launcher):
     assert launcher.parameters("orb", "cameras") == ["stereo"]
 
 
+def test_a_node_that_loses_its_gpu_is_respawned_and_answers_again(launcher, room, device):
+    faulty = (
+        f"PYTHONPATH={ROOT}:{ROOT}/test exec {shlex.quote(sys.executable)} -m support.faulty_gpu"
+    )
+    script = f"""{faulty} "$@" --ros-args -p 'device:="{device}"'"""
+    launcher.provide("lib/trt_frontend/trt-frontend", script)
+    received, camera = (
+        launcher.listen("features"),
+        launcher.node.create_publisher(Image, "image", 1),
+    )
+    image = image_to_msg(room[:200, :300], make_header(1, "camera"))
+    launcher.node.create_timer(0.1, lambda: camera.publish(image))
+    launcher.start("extractor.launch.py")
+    launcher.wait_for(lambda: received)
+    os.kill(int(re.search(r"started with pid \[(\d+)", launcher.log)[1]), signal.SIGUSR1)
+    launcher.wait_for_text("exit code 1")
+    launcher.wait_for(lambda: launcher.log.count("listening on") == 2)
+    before = len(received)
+    launcher.wait_for(lambda: len(received) > before)
+    assert "fatal CUDA error" in launcher.log
+    assert received[-1].data == received[0].data
+
+
 def test_every_played_frame_comes_out(launcher, recording):
     received = launcher.listen("features")
     launcher.start("play.launch.py", input=recording.folder, rate="0", device="cpu")
