@@ -72,6 +72,19 @@ def test_a_real_node_is_timed_beside_an_echo(bench, device):
     assert results["An echo of 68 kB"]["samples"]
 
 
+def test_the_detector_node_has_an_echo_too(bench, patch_model):
+    pytest.importorskip("vision_msgs")
+    results = bench("--device", "cpu", "--only", "nodes", "--detector", str(patch_model))
+    node, echo = results["The detector node"], results["An echo of the detector's sizes"]
+    rest = (
+        node["median_ms"]
+        - echo["median_ms"]
+        - results["The detector library, at 100 Hz"]["median_ms"]
+    )
+    assert node["checked"] == "equal to the library's scores"
+    assert node["figures"]["ms_over_echo_and_library"] == pytest.approx(rest)
+
+
 @pytest.mark.parametrize("option", ["--model", "--detector"])
 def test_a_missing_model_is_refused_before_any_timing(option, tmp_path, capsys):
     assert main(["bench", option, str(tmp_path / "none.onnx")]) == 1

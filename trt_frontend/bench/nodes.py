@@ -1,7 +1,7 @@
 """The real nodes over DDS: latency beside a node that only echoes, start-up time and memory."""
 
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from itertools import cycle
 from typing import TYPE_CHECKING, Any
 
@@ -41,45 +41,65 @@ def measure(workload: Workload) -> Iterator[Entry]:
         if workload.superpoint.get("model"):
             yield from _extractor(workload, "superpoint", SuperPointExtractor, workload.superpoint)
         if workload.detector.get("model"):
-            yield _detector(workload)
+            yield from _detector(workload)
 
 
 def _extractor(
     workload: Workload, name: str, kind: Any, options: dict[str, Any]
 ) -> Iterator[Entry]:
-    from trt_frontend.ros.bench_nodes import FEATURES, probe_echo
+    from trt_frontend.ros.bench_nodes import FEATURES
 
     frames = workload.grey()
     with kind(**options, device=workload.device) as extractor:  # which also fills the cache
-        library = workload.time(
-            f"The {name} library, at {CAMERA_HZ} Hz", extractor.extract, frames, True
-        )
+        library = _library(workload, name, extractor.extract, frames)
         expected = extractor.extract(frames[0])
     yield library
     node, cloud = _node(workload, name, options, frames, *FEATURES)
-    with probe_echo(len(cloud.data)) as probe:
-        probe.listen(*FEATURES)
-        echo, _ = _latency(workload, f"An echo of {len(cloud.data) // 1000} kB", probe, frames)
+    echo = _echo(workload, f"An echo of {len(cloud.data) // 1000} kB", len(cloud.data), frames)
     yield echo
-    node = node.with_figures(ms_over_echo_and_library=node.less(echo) - (library.median_ms or 0))
-    yield node.judged(
+    yield _beside(node, echo, library).judged(
         "equal to the library's bytes", are_identical([features_from_msg(cloud)], [expected])
     )
 
 
-def _detector(workload: Workload) -> Entry:
+def _detector(workload: Workload) -> Iterator[Entry]:
+    from rclpy.serialization import serialize_message
+
     from trt_frontend.ros.detection_messages import vision_messages
 
     try:
         answer = vision_messages().Detection2DArray
     except RosError as error:
-        return Entry("The detector node", missing=str(error))
+        yield Entry("The detector node", missing=str(error))
+        return
     frames = workload.colour(detector.SIZE)
-    with Detector(**workload.detector, device=workload.device) as library:
-        expected = library.detect(frames[0]).scores.tolist()
+    with Detector(**workload.detector, device=workload.device) as ours:
+        library = _library(workload, "detector", ours.detect, frames)
+        expected = ours.detect(frames[0]).scores.tolist()
+    yield library
     node, found = _node(workload, "detector", workload.detector, frames, answer, "detections")
+    echo = _echo(workload, "An echo of the detector's sizes", len(serialize_message(found)), frames)
+    yield echo
     scores = [each.results[0].hypothesis.score for each in found.detections]
-    return node.judged("equal to the library's scores", scores == expected)
+    yield _beside(node, echo, library).judged("equal to the library's scores", scores == expected)
+
+
+def _library(
+    workload: Workload, name: str, work: Callable[[Pixels], object], frames: Sequence[Pixels]
+) -> Entry:
+    return workload.time(f"The {name} library, at {CAMERA_HZ} Hz", work, frames, paced=True)
+
+
+def _echo(workload: Workload, name: str, answer_bytes: int, frames: Sequence[Pixels]) -> Entry:
+    from trt_frontend.ros.bench_nodes import FEATURES, probe_echo
+
+    with probe_echo(answer_bytes) as probe:
+        probe.listen(*FEATURES)
+        return _latency(workload, name, probe, frames)[0]
+
+
+def _beside(node: Entry, echo: Entry, library: Entry) -> Entry:
+    return node.with_figures(ms_over_echo_and_library=node.less(echo) - (library.median_ms or 0))
 
 
 def _node(
