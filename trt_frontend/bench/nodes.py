@@ -63,8 +63,7 @@ def _extractor(
 
 
 def _detector(workload: Workload) -> Iterator[Entry]:
-    from rclpy.serialization import serialize_message
-
+    from trt_frontend.ros.bench_nodes import serialised_size
     from trt_frontend.ros.detection_messages import vision_messages
 
     try:
@@ -78,7 +77,7 @@ def _detector(workload: Workload) -> Iterator[Entry]:
         expected = ours.detect(frames[0]).scores.tolist()
     yield library
     node, found = _node(workload, "detector", workload.detector, frames, answer, "detections")
-    echo = _echo(workload, "An echo of the detector's sizes", len(serialize_message(found)), frames)
+    echo = _echo(workload, "An echo of the detector's sizes", serialised_size(found), frames)
     yield echo
     scores = [each.results[0].hypothesis.score for each in found.detections]
     yield _beside(node, echo, library).judged("equal to the library's scores", scores == expected)

@@ -15,6 +15,7 @@ from lifecycle_msgs.msg import Transition
 from lifecycle_msgs.srv import ChangeState
 from rclpy.executors import SingleThreadedExecutor
 from rclpy.node import Node
+from rclpy.serialization import serialize_message
 from sensor_msgs.msg import CameraInfo, Image, PointCloud2
 
 from trt_frontend.errors import RosError
@@ -102,6 +103,10 @@ class Probe:
         self._log.seek(0)
         last_line = self._log.read().decode(errors="replace").strip().rpartition("\n")[2]
         return RosError(f"the node {what}: {last_line}")
+
+
+def serialised_size(message: Any) -> int:
+    return len(serialize_message(message))
 
 
 def probe_node(name: str, parameters: dict[str, Any]) -> contextlib.AbstractContextManager[Probe]:
