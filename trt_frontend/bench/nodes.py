@@ -1,15 +1,13 @@
 """The real nodes over DDS: latency beside a node that only echoes, start-up time and memory."""
 
-import time
 from collections.abc import Callable, Iterator, Sequence
-from itertools import cycle
 from typing import TYPE_CHECKING, Any
 
 from trt_frontend.bench import detector
 from trt_frontend.bench.checks import are_identical
 from trt_frontend.bench.gpu_memory import free_bytes
 from trt_frontend.bench.report import Entry
-from trt_frontend.bench.workload import CAMERA_HZ, Workload, summarise
+from trt_frontend.bench.workload import CAMERA_HZ, Workload
 from trt_frontend.detection.detector import Detector
 from trt_frontend.errors import RosError
 from trt_frontend.features.orb.extractor import OrbExtractor
@@ -131,16 +129,10 @@ def _latency(
     camera = Camera(width, height, matrix, _WIDE_LENS)
 
     def exchange(frame: Pixels) -> tuple[float, Any]:
-        time.sleep(1 / CAMERA_HZ)
         if (result := probe.exchange(frame, camera, _LOST_AFTER_S)) is None:
             raise RosError(f"{name} left a frame unanswered for {_LOST_AFTER_S:.0f} s")
         return result
 
     probe.connect(frames[0], camera)
-    for seconds in workload.seconds / 4, workload.seconds:
-        times, end = [], time.perf_counter() + seconds
-        for frame in cycle(frames):
-            times.append(exchange(frame)[0])
-            if time.perf_counter() > end:
-                break
-    return summarise(name, times), exchange(frames[0])[1]
+    entry = workload.sample(name, lambda frame: exchange(frame)[0], frames, paced=True)
+    return entry, exchange(frames[0])[1]

@@ -53,9 +53,20 @@ class Workload:
     def time(
         self, name: str, work: Callable[[Any], object], inputs: Sequence[Any], paced: bool = False
     ) -> Entry:
+        def timed(each: Any) -> float:
+            start = time.perf_counter()
+            work(each)
+            return time.perf_counter() - start
+
+        return self.sample(name, timed, inputs, paced)
+
+    def sample(
+        self, name: str, timed: Callable[[Any], float], inputs: Sequence[Any], paced: bool = False
+    ) -> Entry:
         """Rotate through the inputs, after a warm-up of a quarter as long.
 
-        `paced` sleeps between frames as a camera would, so that caches and clocks cool.
+        `timed` returns the seconds that it took. `paced` sleeps between frames as a camera would,
+        so that caches and clocks cool.
         """
         for seconds in self.seconds / 4, self.seconds:
             times: list[float] = []
@@ -63,10 +74,8 @@ class Workload:
             for each in cycle(inputs):
                 if paced:
                     time.sleep(1 / CAMERA_HZ)
-                start = time.perf_counter()
-                work(each)
-                times.append(time.perf_counter() - start)
-                if start + times[-1] > end and len(times) >= _FEWEST_SAMPLES:
+                times.append(timed(each))
+                if time.perf_counter() > end and len(times) >= _FEWEST_SAMPLES:
                     break
         return summarise(name, times)
 
