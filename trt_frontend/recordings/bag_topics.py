@@ -40,7 +40,7 @@ def choose_topics(counts: Mapping[str, int], left: str | None, right: str | None
             if second == ours or any(first.replace(*names) == second for names in _STEREO_NAMES):
                 return pair
     raise RecordingError(
-        f"choose a camera with --topic, and --right-topic for stereo; it has {listing}"
+        f"choose a camera with --topic (stereo commands add --right-topic); it has {listing}"
     )
 
 
