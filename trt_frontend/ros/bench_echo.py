@@ -25,6 +25,8 @@ def main() -> None:
 
     node.create_subscription(Image, "image", answer, 10)
     node.create_subscription(CameraInfo, "camera_info", lambda _: None, 1)
+    # On a signal, rclpy wakes the executor before it ends the context, so it may wait again.
+    node.create_timer(1.0, lambda: None)
     with contextlib.suppress(KeyboardInterrupt, ExternalShutdownException):
         rclpy.spin(node)
 

@@ -13,6 +13,8 @@ from trt_frontend.backend.builder import child_environment
 Nodes = Mapping[str, Mapping[str, Any]]
 """Parameters by node name."""
 
+_EXIT_WITHIN_S = 30.0
+
 
 @contextlib.contextmanager
 def node_process(
@@ -40,3 +42,7 @@ def module_process(
             yield process
         finally:
             process.terminate()
+            try:
+                process.wait(_EXIT_WITHIN_S)
+            except subprocess.TimeoutExpired:
+                process.kill()
