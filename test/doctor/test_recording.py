@@ -94,7 +94,15 @@ def test_depth_is_described(tmp_path):
     path = bags.record(tmp_path / "bag", ("/image", bags.picture(7, "optical")), ("/depth", depth))
     lines = report(path, depth_topic="/depth")
     assert has(lines, "ok depth: 75% .* 1.50 m")
+    assert has(lines, "note depth unit: .*taken as millimetres")
     assert has(lines, "gap cam0 lens: not calibrated")
+    assert not has(report(path, depth_topic="/depth", depth_unit_m=0.001), "depth unit")
+
+
+def test_a_baseline_that_few_rigs_have_is_noted(tmp_path):
+    lines = report(stereo_bag(tmp_path / "bag", with_baseline(20)))
+    assert has(lines, "note calibration: .*2.4 m.*another unit")
+    assert not failures(lines)
 
 
 def test_the_command_takes_a_recording_and_its_options(tmp_path, capsys):

@@ -115,6 +115,34 @@ def test_depth_that_is_clamped_to_a_range_limit_is_unknown(in_millimetres):
         assert np.isfinite(found).sum() > 100
 
 
+@pytest.mark.parametrize("unit_m", [None, 0.001, 0.0002])
+def test_depth_that_is_clamped_to_a_near_limit_is_unknown(unit_m):
+    depth = np.rint(slope(CAMERA) / unit_m).astype(np.uint16) if unit_m else slope(CAMERA)
+    limit, units = np.sort(depth, axis=None)[depth.size // 3], DepthUnits(unit_m, pytest.fail)
+    assert units(depth).all()
+    assert np.array_equal(units(np.maximum(depth, limit)), units(depth) * (depth > limit))
+
+
+@pytest.mark.parametrize(
+    ("units_per_m", "assumed_m", "doubt"),
+    [
+        (1000, 0.001, ""),
+        (5000, 0.001, "1/5000 m gives 2"),
+        (10000, 0.001, "0.1 mm 2"),
+        (5000, 0.0002, ""),
+        (1000, 0.0002, "millimetres give 2"),
+    ],
+)
+def test_a_room_in_another_unit_is_doubted_unless_that_is_stated(units_per_m, assumed_m, doubt):
+    said, depth = [], np.rint(slope(CAMERA) * units_per_m).astype(np.uint16)
+    DepthUnits(None, said.append, assumed_m)(depth)
+    assert [doubt in each for each in said] == [True] * bool(doubt)
+    stated = DepthUnits(None, pytest.fail, assumed_m)
+    stated.state_whole(1 / units_per_m)
+    metres = stated(depth) / (1000 if units_per_m == 1000 else 1)
+    np.testing.assert_allclose(metres, slope(CAMERA), atol=0.001)
+
+
 def test_the_furthest_of_a_sensors_coarse_steps_is_no_range_limit():
     steps = np.repeat(np.arange(1000, 3000, 50, dtype=np.uint16), 3)[None].repeat(80, axis=0)
     points = np.float32([(x, y) for x in range(0, 120, 3) for y in range(2, 78, 3)])

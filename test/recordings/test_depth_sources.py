@@ -5,6 +5,7 @@ from support.bags import image, message, record
 
 from trt_frontend.errors import RecordingError
 from trt_frontend.recordings import open_recording
+from trt_frontend.recordings.calibrated import Calibrated
 from trt_frontend.recordings.rendered import RenderedSequence
 
 COLOUR = "/camera/color/image_raw"
@@ -95,6 +96,23 @@ def test_tum_depth_is_the_nearest_within_20_ms_in_metres(tmp_path):
         None,
         (1_180_000_000, [[0, 1.5]]),
     ]
+
+
+def test_millimetres_in_a_tum_folder_are_doubted_or_taken_from_the_calibration(tmp_path, caplog):
+    (tmp_path / "rgb.txt").write_text("1.0 a.png\n")
+    (tmp_path / "depth.txt").write_text("1.0 b.png\n")
+    millimetres = np.tile(np.arange(1000, 2600, 100, dtype=np.uint16), (12, 1))
+    cv2.imwrite(str(tmp_path / "a.png"), np.zeros((12, 16), np.uint8))
+    cv2.imwrite(str(tmp_path / "b.png"), millimetres)
+    numbers = {"fx": 12, "fy": 12, "cx": 8, "cy": 6, "k1": 0, "k2": 0, "p1": 0, "p2": 0}
+    lines = [f"Camera.{key}: {value}" for key, value in numbers.items()]
+    (tmp_path / "slam.yaml").write_text("\n".join([*lines, "DepthMapFactor: 1000.0"]))
+    (shot,) = Calibrated(open_recording(tmp_path), tmp_path / "slam.yaml")
+    np.testing.assert_allclose(shot.depth.image, millimetres / 1000, rtol=1e-6)
+    assert not caplog.text
+    (shot,) = open_recording(tmp_path)
+    np.testing.assert_allclose(shot.depth.image, millimetres / 5000, rtol=1e-6)
+    assert "millimetres give 1.8 m" in caplog.text
 
 
 def test_the_rendered_sequence_gives_depth_in_place_of_the_right_view():

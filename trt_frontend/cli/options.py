@@ -131,9 +131,8 @@ def given_recording(arguments: argparse.Namespace, *, partial: bool = False) -> 
         depth_unit_m=arguments.depth_unit_m,
     )
     files = arguments.calibration, arguments.right_calibration, arguments.imu_calibration
-    has_unit = arguments.depth_unit_m is not None
     if any(files):
-        recording = Calibrated(recording, *files, keep_depth_unit=has_unit)
+        recording = Calibrated(recording, *files)
     filed = filed_parameters(arguments, TrackerNodeParameters)
     imu = {name: filed[name] for name in (*NOISE_KEYS, "imu_time_shift_s") if filed.get(name)}
     if imu and recording.rig.imu:

@@ -18,7 +18,7 @@ from trt_frontend.geometry.rig import Imu, Rig
 from trt_frontend.odometry.samples import ImuSample, WheelSample
 from trt_frontend.recordings.calibration.imu import NOISE_KEYS
 from trt_frontend.recordings.calibration.reading import read_given_cameras, read_rig
-from trt_frontend.recordings.recording import DepthView, Recording, Shot, View, is_placed
+from trt_frontend.recordings.recording import Recording, Shot, View, is_placed
 from trt_frontend.recordings.side_by_side import SideBySide, axis_of_halves
 
 # How many shots to go through for an image that can be read.
@@ -30,7 +30,7 @@ _log = logging.getLogger(__name__)
 class Calibrated(Recording):
     """Whatever the files do not describe stays as `source` has it.
 
-    With `keep_depth_unit`, so does the unit of its depth.
+    Their unit for 16-bit depth goes to `source`, where a unit that it was given takes precedence.
     """
 
     def __init__(
@@ -39,8 +39,6 @@ class Calibrated(Recording):
         path: str | Path | None,
         right_path: str | Path | None = None,
         imu_path: str | Path | None = None,
-        *,
-        keep_depth_unit: bool = False,
     ) -> None:
         if imu_path and not path:
             raise CalibrationError("--imu-calibration needs --calibration for the first camera")
@@ -64,8 +62,9 @@ class Calibrated(Recording):
             _log.warning("%s has no right camera, so %s is not used", self.name, right_path)
         read = partial(read_rig, image_size=size, **known)
         self._stated = _stated_rig(read, path, right_path, imu_path)
-        if keep_depth_unit:
-            self._stated.depth_units_per_m = None
+        self.depth_units = recording.depth_units
+        if self.depth_units and (units_per_m := self._stated.depth_units_per_m):
+            self.depth_units.state_whole(1 / units_per_m)
         self._cameras = [*pair, *self._stated.cameras[2:], *[None] * count][:count]
         files = chain([path, right_path or path], repeat(path))
         for file, camera, size in zip(files, self._cameras, sizes, strict=False):
@@ -110,8 +109,7 @@ class Calibrated(Recording):
 
     def pictures(self) -> Iterator[Shot]:
         for shot in self.source.pictures():
-            views = tuple(map(_with_camera, shot.views, self._cameras))
-            yield replace(shot, views=views, depth=shot.depth and self._in_known_units(shot.depth))
+            yield replace(shot, views=tuple(map(_with_camera, shot.views, self._cameras)))
 
     def imu_samples(self) -> Iterator[ImuSample]:
         return self.source.imu_samples()
@@ -121,9 +119,6 @@ class Calibrated(Recording):
 
     def unused(self, rig: Rig) -> Iterator[str]:
         return self.source.unused(rig)
-
-    def _in_known_units(self, depth: DepthView) -> DepthView:
-        return replace(depth, decode=lambda: self._stated.in_known_units(depth.decode()))
 
 
 def _with_both_views(

@@ -17,7 +17,7 @@ from trt_frontend.errors import ImageError, ParameterError
 from trt_frontend.geometry.camera import Camera
 from trt_frontend.geometry.poses import Pose
 from trt_frontend.geometry.rig import Rig
-from trt_frontend.imaging.depth import DepthImage
+from trt_frontend.imaging.depth import DepthImage, DepthUnits
 from trt_frontend.imaging.gain import Gain
 from trt_frontend.odometry.samples import ImuSample, WheelSample
 from trt_frontend.recordings.calibration.checks.numbers import rig_doubts
@@ -148,6 +148,8 @@ class Recording(ABC):
     name: str
     stereo: bool = False
     has_depth: bool = False
+    depth_units: DepthUnits | None = None
+    """What converts its depth maps, if they come from files or messages."""
     is_rectified: bool = False
     """Whether its topic's name says so, which changes what a calibration file means."""
     imu_name: str | None = None

@@ -8,11 +8,12 @@ from support.stereo_views import room, stereo_bag, with_baseline
 
 from trt_frontend import Camera, Frontend, Observation, OrbExtractor, Rig
 from trt_frontend.geometry.poses import exp_rotation, make_pose
-from trt_frontend.geometry.rig import Imu
+from trt_frontend.geometry.rig import CalibrationUncertainty, Imu
 from trt_frontend.recordings import open_recording
 from trt_frontend.recordings.calibration.checks.matches import agreement
 from trt_frontend.recordings.calibration.checks.numbers import rig_doubts
 from trt_frontend.recordings.calibration.checks.watch import StereoWatch
+from trt_frontend.recordings.simulation.miscalibration import miscalibrated
 
 
 def camera(fx=460, fy=458, cx=370, cy=245, *lens):
@@ -36,6 +37,7 @@ def pair(baseline_m):
         (Rig([camera(460, 458, 370, 245, [-0.9])]), "folds back"),
         (pair(110), "110 m.*millimetres"),
         (pair(7.5), "centimetres"),
+        (pair(2.4), "2.4 m; unless.*another unit"),
         (pair(0.11 / 460), "0.24 mm"),
         (Rig([camera()], imu=Imu(make_pose(np.eye(3), [20, -64, 9]))), "IMU is 67"),
     ],
@@ -81,6 +83,13 @@ def test_matches_tell_a_wrong_pair_from_a_right_one(has_images):
     assert "swapped" in fault(rig, right, left)
     assert "sign" in fault(Rig(with_baseline(-1)), left, right)
     assert "epipolar" in fault(Rig(rig.cameras, [np.eye(4), tilted]), left, right)
+
+
+def test_a_calibration_that_is_off_by_its_uncertainty_passes_unless_it_claims_to_be_exact():
+    views, exact = (observed(0, 0), observed(1, 0)), CalibrationUncertainty(0, 0, 0, 0)
+    pairs = [miscalibrated(Rig(room()[2]), seed).stereo_pair() for seed in range(19, 24)]
+    assert not any(agreement(each, *views).fault for each in pairs)
+    assert any(agreement(each, *views, exact).fault for each in pairs)
 
 
 def test_a_darker_camera_is_no_fault():

@@ -364,5 +364,5 @@ def test_a_depth_cameras_file_gives_one_camera_and_the_depths_unit(tmp_path, tex
     assert np.all(shot.depth.image == 1.5)
     assert rig.in_known_units(shot.depth.image) is shot.depth.image
     stated = open_recording(bag, depth_topic="/depth", depth_unit_m=0.001)
-    (shot,) = Calibrated(stated, tmp_path / "rgbd.yaml", keep_depth_unit=True)
+    (shot,) = Calibrated(stated, tmp_path / "rgbd.yaml")
     assert np.all(shot.depth.image == 7500)

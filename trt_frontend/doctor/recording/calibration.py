@@ -41,7 +41,9 @@ def cameras(rig: Rig, survey: Survey) -> Iterator[Finding]:
             yield Finding("FAIL", f"{name} lens", text, "give a calibration made at that size")
         else:
             yield Finding("ok", f"{name} lens", _describe(camera))
-    yield from (Finding("FAIL", "calibration", doubt) for doubt in rig_doubts(rig))
+    grave = set(rig_doubts(rig, only_grave=True))
+    for doubt in rig_doubts(rig):
+        yield Finding("FAIL" if doubt in grave else "note", "calibration", doubt)
 
 
 def pairs(rig: Rig, survey: Survey) -> Iterator[Finding]:
@@ -60,11 +62,12 @@ def pairs(rig: Rig, survey: Survey) -> Iterator[Finding]:
             place = "x {:+.4f}, y {:+.4f}, z {:+.4f}".format(*pair.first_from_second[:3, 3])
             yield Finding("ok", "baseline", f"{pair.baseline_m:.4f} m, {name}: {place}")
             views = ((row[first], row[second]) for row in survey.samples)
-            found = (agreement(pair, observe(a), observe(b)) for a, b in views if a and b)
+            both = ((observe(a), observe(b)) for a, b in views if a and b)
+            found = (agreement(pair, *each, rig.uncertainty) for each in both)
             yield _epipolar(name, pair, list(filter(None, found)))
 
 
-def depth(survey: Survey) -> Iterator[Finding]:
+def depth(recording: Recording, survey: Survey) -> Iterator[Finding]:
     if "depth" in survey.errors:
         yield Finding("note" if survey.depths else "FAIL", "depth", survey.errors["depth"])
     if not survey.depths:
@@ -74,6 +77,10 @@ def depth(survey: Survey) -> Iterator[Finding]:
     text = f"{share:.0%} of the pixels are known"
     text += f", at a median of {np.median(known):.2f} m" if len(known) else ""
     yield Finding("ok" if share >= _LEAST_KNOWN_DEPTH else "FAIL", "depth", text)
+    if recording.depth_units and (unit := recording.depth_units.assumption):
+        text = f"nothing states it, so it is taken as {unit}, and the poses' scale rests on that"
+        remedy = "if the scene is not at that median distance, give --depth-unit-m"
+        yield Finding("note", "depth unit", text, remedy)
 
 
 def scale(recording: Recording) -> Finding:
@@ -124,4 +131,5 @@ def _epipolar(name: str, pair: StereoPair, found: list[Agreement]) -> Finding:
         text += ", but have no disparity: the scene is far away, or both views are one camera's"
         return Finding("note", "epipolar", text)
     distance_m = pair.baseline_m * pair.focal_px / disparity
-    return Finding("ok", "epipolar", f"{text}, and about {distance_m:.2g} m away")
+    text += f", and about {distance_m:.2g} m away if the baseline is right, which no image can show"
+    return Finding("ok", "epipolar", text)

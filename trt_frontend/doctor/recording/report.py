@@ -39,7 +39,7 @@ def _examine(recording: Recording, frames: int) -> Iterator[Finding]:
     yield from timing.motion(recording, survey)
     yield from calibration.cameras(recording.rig, survey)
     yield from calibration.pairs(recording.rig, survey)
-    yield from calibration.depth(survey)
+    yield from calibration.depth(recording, survey)
     if isinstance(source, Bag):
         yield from bag.transforms(source, recording.rig)
     yield from (Finding("gap", "unused", text) for text in recording.unused(recording.rig))

@@ -72,6 +72,7 @@ class Bag(Recording):
             raise
         self.depth_topic = self._depth.topic if self._depth else None
         self.stereo = len(self.topics) > 1
+        self.depth_units = self._depth.units if self._depth else None
         self.has_depth = self.depth_topic is not None
         self.is_rectified = is_rectified(self.topics[0])
         self._firsts = images[self.topics[0]]

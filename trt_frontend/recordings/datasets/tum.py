@@ -6,10 +6,12 @@ from bisect import bisect
 from functools import partial
 from pathlib import Path
 
+import numpy as np
+
 from trt_frontend.errors import RecordingError
 from trt_frontend.geometry.camera import Camera
 from trt_frontend.geometry.rig import Rig
-from trt_frontend.imaging.depth import DepthImage, decode_compressed_depth
+from trt_frontend.imaging.depth import DepthImage, DepthUnits, decode_compressed_depth
 from trt_frontend.imaging.depth.units import to_metres
 from trt_frontend.recordings.files import FileRecording, ShotFiles, read_image_bytes, stamped_files
 from trt_frontend.recordings.pairing import DEPTH_TOLERANCE_NS
@@ -23,7 +25,7 @@ _KINECTS = {
     "2": ((520.9, 521.0, 325.1, 249.7), (0.2312, -0.7849, -0.0033, -0.0001, 0.9172)),
     "3": ((535.4, 539.2, 320.1, 247.6), (0.0, 0.0, 0.0, 0.0, 0.0)),
 }
-_DEPTH_UNITS_PER_M = 5000
+_DEPTH_UNIT_M = 1 / 5000
 
 _log = logging.getLogger(__name__)
 
@@ -31,11 +33,18 @@ _log = logging.getLogger(__name__)
 def open_tum(path: Path, depth_unit_m: float | None = None) -> Recording | None:
     if (images := _entries(path, "rgb")) is None:
         return None
-    depths = _depths(path, depth_unit_m or 1 / _DEPTH_UNITS_PER_M)
+    camera = _camera(f"{path.name} {path.resolve().name}")
+    # Other recordings are put into this layout too, often with their millimetres.
+    units = DepthUnits(depth_unit_m, partial(_log.warning, "%s: %s", path), _DEPTH_UNIT_M)
+    if camera:
+        units.state_whole(_DEPTH_UNIT_M)
+    depths = _depths(path, units)
     if not images:
         raise RecordingError(f"{path / 'rgb.txt'} lists no images; restore it from the data set")
     shots = [ShotFiles(stamp, [name], _nearest(depths, stamp)) for stamp, name in images]
-    return FileRecording(path, shots, Rig([_camera(f"{path.name} {path.resolve().name}")]))
+    recording = FileRecording(path, shots, Rig([camera]))
+    recording.depth_units = units
+    return recording
 
 
 def _entries(folder: Path, kind: str) -> list[tuple[int, str]] | None:
@@ -57,7 +66,7 @@ def _index(path: Path) -> list[tuple[int, str]]:
     return entries
 
 
-def _depths(folder: Path, unit_m: float) -> list[DepthView]:
+def _depths(folder: Path, units: DepthUnits) -> list[DepthView]:
     """In order of time. People who need only the colour images delete these, but not the list."""
     if (entries := _entries(folder, "depth")) is None:
         return []
@@ -65,7 +74,7 @@ def _depths(folder: Path, unit_m: float) -> list[DepthView]:
         _log.warning("%s lists no image that exists; going on without depth", folder / "depth.txt")
         return []
     return [
-        DepthView(stamp_ns, MONO_FRAME_ID, name, partial(_read_depth, folder / name, unit_m))
+        DepthView(stamp_ns, MONO_FRAME_ID, name, partial(_read_depth, folder / name, units))
         for stamp_ns, name in sorted(entries)
     ]
 
@@ -79,9 +88,10 @@ def _nearest(depths: list[DepthView], stamp_ns: int) -> DepthView | None:
     return nearest if nearest and gap_ns(nearest) <= DEPTH_TOLERANCE_NS else None
 
 
-def _read_depth(path: Path, unit_m: float) -> DepthImage:
-    # As metres, since millimetres would round the samples.
-    return to_metres(decode_compressed_depth(read_image_bytes(path)), unit_m)
+def _read_depth(path: Path, units: DepthUnits) -> DepthImage:
+    depth = units(decode_compressed_depth(read_image_bytes(path)))
+    # As metres, or a rig's own unit for 16 bits would be applied to them again.
+    return to_metres(depth, 0.001) if depth.dtype == np.uint16 else depth
 
 
 def _camera(folder_name: str) -> Camera | None:

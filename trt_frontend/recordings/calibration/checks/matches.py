@@ -1,5 +1,6 @@
 """Whether the points that two cameras both see lie where their calibration says."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -8,9 +9,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from trt_frontend.errors import ImageError
+from trt_frontend.geometry.rig import CalibrationUncertainty
 from trt_frontend.geometry.stereo import StereoPair
 from trt_frontend.results import Features
 from trt_frontend.tracking.observation import Observation, octave_scales
+
+Both = tuple[NDArray[Any], NDArray[Any]]
 
 FEWEST_MATCHES = 30
 _MOST_KEYPOINTS = 700
@@ -21,23 +25,33 @@ _FARTHEST_OFF_AXIS = 0.3  # a cosine
 # A pair is at fault if this share of its matches is further off than the tolerance.
 _SHARE = 1 / 3
 _TOLERANCE_PX, _KEYPOINT_TOLERANCE_PX, _TOLERANCE_RAD = 1.0, 1.6, 0.0015
+# The calibration may be this far off besides, in its own standard deviations.
+_SIGMAS = 2.5
+_STATED = CalibrationUncertainty()
 
 
 @dataclass(frozen=True)
 class Agreement:
-    """For each match, in pixels at the image's centre. A negative disparity is behind the pair."""
+    """For each match, in pixels at the image's centre. A negative disparity is behind the pair.
+
+    `unexplained_px` is what is left of the errors, once the calibration has been corrected within
+    its uncertainty. That uncertainty gives the disparities their `disparity_sigmas_px`.
+    """
 
     errors_px: NDArray[np.float64]
+    unexplained_px: NDArray[np.float64]
     disparities_px: NDArray[np.float64]
+    disparity_sigmas_px: NDArray[np.float64]
     tolerance_px: float
 
     @property
     def is_off_lines(self) -> bool:
-        return bool(np.mean(self.errors_px > self.tolerance_px) > _SHARE)
+        return bool(np.mean(self.unexplained_px > self.tolerance_px) > _SHARE)
 
     @property
     def is_behind(self) -> bool:
-        return bool(np.mean(self.disparities_px < -2 * self.tolerance_px) > _SHARE)
+        allowed_px = 2 * self.tolerance_px + _SIGMAS * self.disparity_sigmas_px
+        return bool(np.mean(self.disparities_px < -allowed_px) > _SHARE)
 
     @property
     def fault(self) -> str | None:
@@ -59,7 +73,12 @@ class Agreement:
         return None
 
 
-def agreement(pair: StereoPair, first: Observation, second: Observation) -> Agreement | None:
+def agreement(
+    pair: StereoPair,
+    first: Observation,
+    second: Observation,
+    uncertainty: CalibrationUncertainty = _STATED,
+) -> Agreement | None:
     """Match by appearance alone, and then ask the calibration. None if too little matches."""
     rows, other_rows = _matches(first.features, second.features)
     pixels, others = first.features.keypoints[rows], second.features.keypoints[other_rows]
@@ -76,13 +95,50 @@ def agreement(pair: StereoPair, first: Observation, second: Observation) -> Agre
     kept = _of_one_geometry(bearings, other_bearings, pair.focal_px)
     if len(kept) < max(FEWEST_MATCHES, len(rows) / 3):
         return None
-    bearings, other_bearings = bearings[kept], other_bearings[kept]
-    parallax = pair.angles(other_bearings, 1)[:, 0] - pair.angles(bearings, 0)[:, 0]
+    both = bearings[kept], other_bearings[kept]
+    disparities, offsets = found = _offsets_px(pair, *both)
+    changed = _miscalibrated(pair, (pixels[kept], others[kept]), both, uncertainty)
+    effects = np.nan_to_num(np.stack([_offsets_px(pair, *each) - found for each in changed], 2))
+    tolerance_px = max(tolerance_px, _TOLERANCE_RAD * pair.focal_px)
     return Agreement(
-        pair.triangulate(bearings, other_bearings)[1],
-        parallax * pair.focal_px,
-        max(tolerance_px, _TOLERANCE_RAD * pair.focal_px),
+        np.abs(offsets),
+        np.abs(_unexplained(offsets, effects[1])),
+        disparities,
+        np.linalg.norm(effects[0], axis=1),
+        tolerance_px,
     )
+
+
+def _offsets_px(pair: StereoPair, bearings: NDArray[Any], others: NDArray[Any]) -> NDArray[Any]:
+    """The rows are along the epipolar lines and across them, both with their signs."""
+    ours, theirs = pair.angles(bearings, 0).T, pair.angles(others, 1).T
+    along, about = theirs - ours
+    return np.asarray(np.array([along, about * np.sin(theirs[0])]) * pair.focal_px)
+
+
+def _miscalibrated(
+    pair: StereoPair, pixels: Both, bearings: Both, sigmas: CalibrationUncertainty
+) -> Iterator[Both]:
+    """The bearings, with each of the calibration's numbers in turn off by a standard deviation."""
+    ours, theirs = bearings
+    for side, camera in enumerate((pair.first, pair.second)):
+        zoom = sigmas.focal * (pixels[side] - camera.matrix[:2, 2])
+        for shift in zoom, *np.eye(2) * sigmas.centre_px:
+            moved = camera.bearings(pixels[side] + shift)
+            yield (ours, moved) if side else (moved, theirs)
+    nearness = pair.triangulate(ours, theirs)[0].clip(0)[:, None]
+    for axis in np.eye(3):
+        yield ours, theirs + sigmas.rotation_rad * np.cross(axis, theirs)
+        yield ours, theirs + sigmas.translation_m * nearness * axis
+
+
+def _unexplained(offsets: NDArray[Any], effects: NDArray[Any]) -> NDArray[Any]:
+    """Less their least-squares fit by the columns of `effects`, with at most `_SIGMAS` of those."""
+    strengths, axes = np.linalg.eigh(effects.T @ effects)
+    dampings = np.geomspace(1e-2, 1e6, 160)[:, None]
+    fits = offsets @ effects @ axes / (strengths + dampings)
+    allowed = fits[np.linalg.norm(fits, axis=1) <= _SIGMAS]
+    return np.asarray(offsets - effects @ axes @ allowed[0] if len(allowed) else offsets)
 
 
 def _matches(first: Features, second: Features) -> tuple[NDArray[np.intp], NDArray[np.intp]]:

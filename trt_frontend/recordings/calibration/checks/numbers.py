@@ -14,19 +14,22 @@ _SHORTEST_FOCAL, _LONGEST_FOCAL = 1 / 16, 50
 _MOST_STRETCH = 1.15
 _MOST_WITHOUT_RAYS = 0.25
 _SHORTEST_BASELINE_M, _LONGEST_BASELINE_M, _FARTHEST_MOUNT_M = 0.004, 2.5, 15.0
+# Cars have about half a metre, and only a few lorries and masts have more than this.
+_WIDE_BASELINE_M = 1.0
 _SAME_WAY = 0.9  # the cosine between two optical axes
 _UNITS = "lengths must be in metres, not millimetres, centimetres or a chessboard's squares"
 
 
-def rig_doubts(rig: Rig, names: Sequence[str] = ()) -> Iterator[str]:
-    """`names` are what to call the cameras, in place of the rig's own."""
+def rig_doubts(rig: Rig, names: Sequence[str] = (), *, only_grave: bool = False) -> Iterator[str]:
+    """`names` are what to call the cameras. `only_grave` leaves out what a few real rigs have."""
     first_from_body = invert(rig.body_from_cameras[0])
     for number, (name, camera) in enumerate(zip(names or rig.names, rig.cameras, strict=False)):
         if not camera:
             continue
         doubts = list(camera_doubts(camera))
         if number:
-            doubts += _place_doubts(first_from_body @ rig.body_from_cameras[number], number)
+            pose = first_from_body @ rig.body_from_cameras[number]
+            doubts += _place_doubts(pose, number, only_grave)
         yield from (f"{name}: {doubt}" for doubt in doubts)
     if rig.imu:
         distance_m = np.linalg.norm((first_from_body @ rig.imu.body_from_imu)[:3, 3])
@@ -82,11 +85,16 @@ def _share_without_rays(camera: Camera) -> float:
     return float(np.isnan(camera.bearings(steps * (camera.width, camera.height))[:, 0]).mean())
 
 
-def _place_doubts(first_from_camera: Pose, number: int) -> Iterator[str]:
+def _place_doubts(first_from_camera: Pose, number: int, only_grave: bool) -> Iterator[str]:
     distance_m = np.linalg.norm(first_from_camera[:3, 3])
     is_pair = number == 1 and first_from_camera[2, 2] > _SAME_WAY
     if distance_m > (_LONGEST_BASELINE_M if is_pair else _FARTHEST_MOUNT_M):
         yield f"the baseline is {distance_m:.4g} m, which suggests another unit; {_UNITS}"
+    elif is_pair and distance_m > _WIDE_BASELINE_M and not only_grave:
+        yield (
+            f"the baseline is {distance_m:.4g} m; unless the cameras are that far apart, it is in "
+            f"another unit, and every pose will be too: {_UNITS}"
+        )
     elif is_pair and 1e-7 < distance_m < _SHORTEST_BASELINE_M:
         yield (
             f"the baseline is only {distance_m * 1000:.2g} mm, which suggests another unit; Tx "

@@ -8,7 +8,7 @@ from itertools import combinations
 from trt_frontend.errors import CalibrationError
 from trt_frontend.geometry.rig import Rig
 from trt_frontend.geometry.stereo import StereoPair
-from trt_frontend.recordings.calibration.checks.matches import agreement
+from trt_frontend.recordings.calibration.checks.matches import Agreement, agreement
 from trt_frontend.tracking.observation import Observation
 
 _LEAST_OVERLAP = 0.3
@@ -46,15 +46,14 @@ class StereoWatch:
                 state.due = self._frame + state.wait
                 if pair := _comparable(rig, *numbers):
                     name = "{} and {}".format(*(rig.names[each] for each in numbers))
-                    self._look(state, name, pair, seen[numbers[0]], seen[numbers[1]])
+                    found = agreement(pair, seen[numbers[0]], seen[numbers[1]], rig.uncertainty)
+                    self._note(state, name, found)
                     break
         return [state.verdict for state in self._states.values() if state.verdict]
 
-    def _look(
-        self, state: _State, name: str, pair: StereoPair, first: Observation, second: Observation
-    ) -> None:
+    def _note(self, state: _State, name: str, found: Agreement | None) -> None:
         state.wait = min(state.wait * _GROWTH, _LONGEST_WAIT)
-        if not (found := agreement(pair, first, second)):
+        if not found:
             return
         state.faults = state.faults + 1 if found.fault else 0
         if not found.fault:
