@@ -59,6 +59,19 @@ def test_closures_take_the_drift_out_and_a_tenth_of_false_ones_changes_little():
     assert error < 3 * np.sqrt(located.covariance[:3, :3].trace()) < 2
 
 
+def test_the_result_does_not_depend_on_how_many_closures_come_at_once():
+    poses, ends = odometry(LAP + 16, moved(0.02)), []
+    for pause in 0, 13:
+        graph = drive(poses, graph=PoseGraph(drift_m=0.05))
+        for number in range(LAP, LAP + 16):
+            graph.add_closure(name(number), name(number - LAP), closure(number, number - LAP))
+            if number < LAP + 16 - pause:
+                graph.optimise()
+        graph.optimise()
+        ends.append(graph.locate("robot").pose)
+    assert gap_m(*ends) < 0.002
+
+
 def test_closures_that_show_no_drift_leave_better_odometry_alone():
     random = np.random.default_rng(0)
 

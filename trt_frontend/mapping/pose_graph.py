@@ -39,6 +39,7 @@ _UNSEEN = spread(1.0, 0.7)
 # calibration, and of the keyframe's depths.
 _CLOSURE_FLOOR = spread(0.005, 0.002)
 _CLOSURES_PER_PAIR = 3
+_GOOD_FIT = 6.0  # in squared sigmas
 _FLAT = 1e-4
 # Gravity's direction takes a while to tell from the accelerometer's bias, and its errors last.
 _SETTLING_NS, _LEVEL_EVERY_NS, _PROVISIONAL_EVERY_NS = 20 * 10**9, 5 * 10**9, 10**9
@@ -343,8 +344,13 @@ class PoseGraph:
 
     def _use(self, edge: Edge) -> None:
         self._pairs[edge.first, edge.second] += 1
-        if self._pairs[edge.first, edge.second] <= _CLOSURES_PER_PAIR:
-            self.graph.add_edge(edge)
+        if self._pairs[edge.first, edge.second] > _CLOSURES_PER_PAIR:
+            return
+        # Its weight rests on its misfit, and is final. That must not be the misfit of a graph which
+        # has yet to take the closures before it, or the result would depend on their timing.
+        if not edge.is_forceful and edge.misfit(self.graph.poses) > _GOOD_FIT:
+            self.optimise()
+        self.graph.add_edge(edge)
 
     def _level(self, robot: str, level: Level, is_settled: bool) -> None:
         """Until gravity has settled, it turns the map as a whole, and bends nothing."""

@@ -90,7 +90,7 @@ def test_a_map_is_made_saved_and_localised_in(harness, tmp_path):
     # It believes that it has come back 0.6 m short.
     odometry = [x + 0.04 * max(row - 15, 0) for row, x in enumerate(places)]
     pose = robot.drive(places, odometry)
-    assert gap_m(pose, base_at(0)) < 0.1  # what is left varies with the messages' timing
+    assert gap_m(pose, base_at(0)) < 0.05
 
     link = [each for message in transforms for each in message.transforms][-1]
     turn, shift = link.transform.rotation, link.transform.translation
