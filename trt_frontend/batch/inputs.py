@@ -8,15 +8,9 @@ from pathlib import Path
 from trt_frontend.errors import RecordingError
 from trt_frontend.recordings.bags.files import bag_parts
 from trt_frontend.recordings.files import IMAGE_SUFFIXES
+from trt_frontend.recordings.inputs import is_data_set
 from trt_frontend.recordings.video import VIDEO_SUFFIXES
 from trt_frontend.storage import user_path
-
-# A folder that has all the names in one row is a single recording.
-_LAYOUTS = (
-    ["mav0/cam0/data"], ["cam0/data"],  # EuRoC
-    ["image_0"], ["image_2"], ["image_00/data"], ["image_02/data"],  # KITTI
-    ["rgb.txt"], ["rgb", "depth"],  # TUM
-)  # fmt: skip
 
 
 def find_recordings(words: Iterable[str], output: Path) -> list[Path]:
@@ -71,7 +65,7 @@ def _search(folder: Path, seen: set[Path]) -> Iterator[Path]:
 
 def _is_one(folder: Path) -> bool:
     """Whether it is a data set's or a ROS 2 bag's. A killed recorder writes no metadata.yaml."""
-    if any(all((folder / name).exists() for name in names) for names in _LAYOUTS):
+    if is_data_set(folder):
         return True
     parts = [each.name for each in folder.iterdir() if each.is_file() and bag_parts(each)]
     is_bag = (folder / "metadata.yaml").exists() or any(

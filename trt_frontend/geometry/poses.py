@@ -3,6 +3,7 @@
 A twist is (x, y, z, then a rotation vector), the order of ROS's covariances.
 """
 
+import math
 from typing import Any
 
 import cv2
@@ -78,20 +79,18 @@ def from_quaternion(xyzw: ArrayLike, position: ArrayLike = (0, 0, 0)) -> Pose:
     return make_pose(np.eye(3) + 2 * (quaternion[3] * cross + cross @ cross), position)
 
 
-def are_rigid(poses: NDArray[np.float64]) -> bool:
-    """As `is_rigid`, for N x 4 x 4 poses whose last rows are right."""
-    if not (np.abs(poses) < 1e6).all():
-        return False
-    turns = poses[:, :3, :3]
-    is_square = np.allclose(turns @ turns.transpose(0, 2, 1), np.eye(3), atol=0.01)
-    return bool(is_square and (np.linalg.det(turns) > 0).all())
+def extent(pose: Pose) -> tuple[float, float]:
+    """Return its metres and radians."""
+    cosine = (pose[0, 0] + pose[1, 1] + pose[2, 2] - 1) / 2
+    return math.hypot(*pose[:3, 3].tolist()), math.acos(min(max(cosine, -1), 1))
 
 
 def is_rigid(pose: Pose) -> bool:
-    """Whether a 4x4 matrix is a rotation and a translation, as nearly as files write them."""
-    rotation = pose[:3, :3]
+    """Whether a 4x4 matrix, or each of a stack, is as nearly rigid as files write them."""
+    rotation = pose[..., :3, :3]
     return bool(
-        np.abs(pose).max() < 1e6
-        and np.allclose([*pose[3], np.linalg.det(rotation)], [0, 0, 0, 1, 1], atol=0.01)
-        and np.allclose(rotation @ rotation.T, np.eye(3), atol=0.01)
+        (np.abs(pose) < 1e6).all()
+        and (np.abs(pose[..., 3, :] - (0, 0, 0, 1)) <= 0.01).all()
+        and (np.abs(np.linalg.det(rotation) - 1) <= 0.01).all()
+        and (np.abs(rotation @ rotation.swapaxes(-1, -2) - np.eye(3)) <= 0.01).all()
     )

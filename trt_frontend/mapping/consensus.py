@@ -2,13 +2,12 @@
 
 import numpy as np
 
-from trt_frontend.geometry.poses import Pose, invert
+from trt_frontend.geometry.poses import Pose, extent, invert
 from trt_frontend.mapping.edges import (
     Edge,
     Revisit,
     Route,
     carried,
-    extent,
     shortest_route,
     spread,
     twist_of,

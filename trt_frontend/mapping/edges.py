@@ -1,7 +1,6 @@
 """The pose graph's measurements. A covariance is that of a twist in the second node's frame."""
 
 import heapq
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -9,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from trt_frontend.geometry.poses import Pose, adjoint, invert, log_rotation
+from trt_frontend.geometry.poses import Pose, adjoint, extent, invert, log_rotation
 
 Covariance = NDArray[np.float64]
 
@@ -75,12 +74,6 @@ class Route(NamedTuple):
 
 def twist_of(pose: Pose) -> NDArray[np.float64]:
     return np.append(pose[:3, 3], log_rotation(pose))
-
-
-def extent(pose: Pose) -> tuple[float, float]:
-    """Return its metres and radians."""
-    cosine = (pose[0, 0] + pose[1, 1] + pose[2, 2] - 1) / 2
-    return math.hypot(*pose[:3, 3].tolist()), math.acos(min(max(cosine, -1), 1))
 
 
 def way_of(pose: Pose) -> float:

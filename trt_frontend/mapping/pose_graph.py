@@ -9,7 +9,14 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from trt_frontend.errors import ParameterError
-from trt_frontend.geometry.poses import Pose, from_quaternion, invert, is_rigid, to_quaternion
+from trt_frontend.geometry.poses import (
+    Pose,
+    extent,
+    from_quaternion,
+    invert,
+    is_rigid,
+    to_quaternion,
+)
 from trt_frontend.mapping.consensus import Consensus, judge
 from trt_frontend.mapping.edges import (
     ORIGIN,
@@ -18,7 +25,6 @@ from trt_frontend.mapping.edges import (
     Level,
     Revisit,
     carried,
-    extent,
     spread,
     way_of,
 )

@@ -17,7 +17,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from trt_frontend.errors import MapError
-from trt_frontend.geometry.poses import Pose, are_rigid
+from trt_frontend.geometry.poses import Pose, is_rigid
 from trt_frontend.odometry.keyframe import COLUMNS, FrameName, GlobalDescriptor, Keyframe
 from trt_frontend.places.matching.codes import CODE_BYTES, SCHEME
 from trt_frontend.places.parameters import MAX_KEYPOINTS
@@ -175,7 +175,7 @@ def _read_poses(reader: _Reader, count: int) -> list[Pose | None]:
     poses = np.tile(np.eye(4), (count, 1, 1))
     poses[:, :3] = reader.array("float64", count, 3, 4)
     is_known = ~np.isnan(poses[:, :3]).all(axis=(1, 2))
-    if not are_rigid(poses[is_known]):
+    if not is_rigid(poses[is_known]):
         raise ValueError("a pose is no rotation and translation")
     return [None if np.isnan(pose[0, 0]) else pose for pose in poses]
 

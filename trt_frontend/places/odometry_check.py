@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from trt_frontend.geometry.poses import Pose, log_rotation
+from trt_frontend.geometry.poses import Pose, extent, invert
 from trt_frontend.odometry.keyframe import Keyframe
 from trt_frontend.places.relative_pose import RelativePose
 
@@ -58,8 +58,8 @@ class OdometryCheck:
         if (then := self._fixes[row]).stamp_ns != match_stamp_ns:
             return True
         metres, radians = now.metres - then.metres, now.radians - then.radians
-        distance, angle = _apart(now.pose, then.pose)
-        seen_distance, seen_angle = _apart(closure.matrix, np.eye(4))
+        distance, angle = extent(invert(then.pose) @ now.pose)
+        seen_distance, seen_angle = extent(closure.matrix)
         variances = closure.covariance.diagonal()
         # Both are since the origin. However they are correlated, their difference is within this.
         sigma_m = now.position_variance**0.5 + then.position_variance**0.5
@@ -73,7 +73,7 @@ class OdometryCheck:
     def _is_reset(self, fix: _Fix) -> bool:
         last = self._fixes[-1] if self._fixes else fix
         seconds = (fix.stamp_ns - last.stamp_ns) / 1e9
-        has_jumped = fix.metres - last.metres > _JUMP_M + _FASTEST_M_S * seconds
+        has_jumped = is_jump(fix.metres - last.metres, seconds)
         return seconds >= 0 and (
             has_jumped or fix.position_variance < _RESET * last.position_variance
         )
@@ -88,11 +88,11 @@ class OdometryCheck:
         metres = radians = 0.0
         if self._fixes:
             last = self._fixes[-1]
-            distance, angle = _apart(frame.pose, last.pose)
+            distance, angle = extent(invert(last.pose) @ frame.pose)
             metres, radians = last.metres + distance, last.radians + angle
         return _Fix(frame.name.stamp_ns, frame.pose, variances[0], variances[1], metres, radians)
 
 
-def _apart(first: Pose, second: Pose) -> tuple[float, float]:
-    turn = log_rotation(first[:3, :3].T @ second[:3, :3])
-    return float(np.linalg.norm(first[:3, 3] - second[:3, 3])), float(np.linalg.norm(turn))
+def is_jump(metres: float, seconds: float) -> bool:
+    """Whether no robot moves so far so soon, and so the odometry has a new origin."""
+    return metres > _JUMP_M + _FASTEST_M_S * seconds

@@ -8,10 +8,10 @@ from trt_frontend.imaging.depth.units import check_unit
 from trt_frontend.recordings.bags.bag import Bag
 from trt_frontend.recordings.bags.files import bag_parts
 from trt_frontend.recordings.bags.topics import GivenTopics
-from trt_frontend.recordings.datasets.euroc import open_euroc
-from trt_frontend.recordings.datasets.kitti import open_kitti
-from trt_frontend.recordings.datasets.kitti_raw import open_kitti_raw
-from trt_frontend.recordings.datasets.tum import open_tum
+from trt_frontend.recordings.datasets.euroc import is_euroc, open_euroc
+from trt_frontend.recordings.datasets.kitti import is_sequence, open_kitti
+from trt_frontend.recordings.datasets.kitti_raw import is_drive, open_kitti_raw
+from trt_frontend.recordings.datasets.tum import is_tum, open_tum
 from trt_frontend.recordings.files import open_images
 from trt_frontend.recordings.recording import Recording
 from trt_frontend.recordings.rendered import RenderedSequence
@@ -53,6 +53,11 @@ def open_recording(
         name = "the rendered sequence" if path is None else path
         raise RecordingError(f"{name} is not a bag and has no topics; leave out the topic options")
     return recording
+
+
+def is_data_set(folder: Path) -> bool:
+    """Whether this very folder is one of a data set's recordings."""
+    return any(holds(folder) for holds in (is_euroc, is_sequence, is_drive, is_tum))
 
 
 def _open(

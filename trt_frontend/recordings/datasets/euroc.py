@@ -26,12 +26,20 @@ Entry = tuple[int, str]
 _log = logging.getLogger(__name__)
 
 
+def is_euroc(path: Path) -> bool:
+    return (_sensors(path) / "cam0" / "data").is_dir()
+
+
+def _sensors(path: Path) -> Path:
+    return path / "mav0" if (path / "mav0").is_dir() else path
+
+
 def open_euroc(
     path: Path, *, partial: bool = False, tolerance_ns: int | None = None
 ) -> Recording | None:
-    folder = path / "mav0" if (path / "mav0").is_dir() else path
-    if not (folder / "cam0" / "data").is_dir():
+    if not is_euroc(path):
         return None
+    folder = _sensors(path)
     cameras = [_index(folder / "cam0")]
     while ((camera := folder / f"cam{len(cameras)}") / "data").is_dir():
         if not any((camera / "data").iterdir()) and any((folder / "cam0" / "data").iterdir()):

@@ -58,10 +58,10 @@ def paired_files(
 
 def _sequence_folder(path: Path) -> Path | None:
     roots = path, path / "sequences", path / "dataset" / "sequences"
-    if _is_sequence(path):
+    if is_sequence(path):
         return path
     found = sorted(child for root in roots for child in root.glob("[0-9][0-9]"))
-    found = [child for child in found if _is_sequence(child)]
+    found = [child for child in found if is_sequence(child)]
     if len(found) > 1:
         raise RecordingError(
             f"{path} holds KITTI sequences {', '.join(child.name for child in found)}; "
@@ -70,7 +70,7 @@ def _sequence_folder(path: Path) -> Path | None:
     return found[0] if found else None
 
 
-def _is_sequence(path: Path) -> bool:
+def is_sequence(path: Path) -> bool:
     return (path / "image_0").is_dir() or (path / "image_2").is_dir()
 
 

@@ -64,9 +64,9 @@ def open_kitti_raw(path: Path, *, partial: bool = False) -> Recording | None:
 
 
 def _drive_folder(path: Path) -> Path | None:
-    if _is_drive(path):
+    if is_drive(path):
         return path
-    found = sorted(filter(_is_drive, path.glob("*_drive_*")))
+    found = sorted(filter(is_drive, path.glob("*_drive_*")))
     if len(found) > 1:
         raise RecordingError(
             f"{path} holds {len(found)} KITTI drives; give one of them, such as {found[0]}"
@@ -74,7 +74,7 @@ def _drive_folder(path: Path) -> Path | None:
     return found[0] if found else None
 
 
-def _is_drive(path: Path) -> bool:
+def is_drive(path: Path) -> bool:
     return any((path / f"image_0{n}" / "data").is_dir() for n in (0, 2))
 
 

@@ -30,6 +30,10 @@ _DEPTH_UNIT_M = 1 / 5000
 _log = logging.getLogger(__name__)
 
 
+def is_tum(path: Path) -> bool:
+    return (path / "rgb.txt").is_file() or _entries(path, "rgb") is not None
+
+
 def open_tum(path: Path, depth_unit_m: float | None = None) -> Recording | None:
     if (images := _entries(path, "rgb")) is None:
         return None

@@ -9,7 +9,7 @@ from std_msgs.msg import ColorRGBA
 from visualization_msgs.msg import Marker, MarkerArray
 
 from trt_frontend.errors import MessageError
-from trt_frontend.geometry.poses import Pose, are_rigid
+from trt_frontend.geometry.poses import Pose, is_rigid
 from trt_frontend.ros.messages.feature_rows import read_column
 from trt_frontend.ros.messages.sensors import make_header, stamp_ns_of
 from trt_frontend.ros.messages.wire import cloud_to_bytes
@@ -44,7 +44,7 @@ def keyframe_poses_from_msg(message: Any) -> KeyframePoses:
     poses = np.tile(np.eye(4), (len(values), 1, 1))
     if values.shape[1] == 12:
         poses[:, :3] = values.reshape(-1, 3, 4)
-    if values.shape[1] != 12 or not are_rigid(poses):
+    if values.shape[1] != 12 or not is_rigid(poses):
         raise MessageError("each `pose` must be a 3x4 rotation and translation")
     stamps = (seconds[:, 0].astype(np.int64) * 10**9 + nanoseconds[:, 0]).tolist()
     robot, _, camera = message.header.frame_id.partition(":")

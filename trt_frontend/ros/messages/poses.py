@@ -11,6 +11,7 @@ from std_msgs.msg import Header
 
 from trt_frontend.errors import RosError
 from trt_frontend.geometry.poses import Pose, from_quaternion, to_quaternion
+from trt_frontend.ros.messages.wire_motion import in_parent_axes
 
 
 def odometry_to_msg(
@@ -19,9 +20,7 @@ def odometry_to_msg(
     """`covariance` is of a twist in the child frame. The message has it in the parent's axes."""
     message = Odometry(header=header, child_frame_id=child_frame)
     message.pose.pose = pose_to_msg(pose)
-    turn = np.zeros((6, 6))
-    turn[:3, :3] = turn[3:, 3:] = pose[:3, :3]
-    message.pose.covariance = symmetric(turn @ covariance @ turn.T)
+    message.pose.covariance = in_parent_axes(pose, covariance).ravel()
     return message
 
 

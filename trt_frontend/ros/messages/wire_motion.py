@@ -49,14 +49,19 @@ def odometry_to_bytes(
     twist_covariance: Covariance,
 ) -> bytes:
     """`covariance` is of a twist in the child frame. The message has it in the parent's axes."""
-    turn = np.zeros((6, 6))
-    turn[:3, :3] = turn[3:, 3:] = pose[:3, :3]
     numbers = np.empty((13, 6), "<f8")
-    turned = turn @ covariance @ turn.T
-    numbers[:6], numbers[6] = (turned + turned.T) / 2, twist
+    numbers[:6], numbers[6] = in_parent_axes(pose, covariance), twist
     numbers[7:] = (twist_covariance + twist_covariance.T) / 2
     start = LITTLE_ENDIAN_CDR + _stamp(stamp_ns) + _names(0, parent, child)
     return start + pose_to_bytes(pose) + numbers.tobytes()
+
+
+def in_parent_axes(pose: Pose, covariance: Covariance) -> Covariance:
+    """Turn the covariance of a twist in the child frame into a message's, exactly symmetric."""
+    turn = np.zeros((6, 6))
+    turn[:3, :3] = turn[3:, 3:] = pose[:3, :3]
+    turned = turn @ covariance @ turn.T
+    return np.asarray((turned + turned.T) / 2)
 
 
 def transform_to_bytes(stamp_ns: int, parent: str, child: str, pose: Pose) -> bytes:

@@ -4,7 +4,6 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-from rclpy.qos import DurabilityPolicy, QoSProfile
 from sensor_msgs.msg import Image
 
 from trt_frontend.detection.detector import Detector
@@ -16,10 +15,8 @@ from trt_frontend.ros.messages.sensors import image_to_msg
 from trt_frontend.ros.nodes.base import FrontendNode
 from trt_frontend.ros.nodes.parameters import CameraNodeParameters
 from trt_frontend.ros.transport.channels import Output
-from trt_frontend.ros.transport.subscriptions import beside
+from trt_frontend.ros.transport.subscriptions import LATCHED, beside
 from trt_frontend.synchronizer import Bundle
-
-_LATCHED = QoSProfile(depth=1, durability=DurabilityPolicy.TRANSIENT_LOCAL)
 
 
 class DetectorNode(FrontendNode[CameraNodeParameters]):
@@ -45,7 +42,7 @@ class DetectorNode(FrontendNode[CameraNodeParameters]):
         }
         self._masks = {prefix: below(prefix, "mask", Image) for prefix in self._boxes}
         self._overlays = {first: below(first, "image", Image) for first, *_ in groups}
-        self._labels = [below(first, "labels", types.LabelInfo, _LATCHED) for first, *_ in groups]
+        self._labels = [below(first, "labels", types.LabelInfo, LATCHED) for first, *_ in groups]
         self.get_logger().info(f"configured: layout {self.processor.layout} with {self.backend}")
 
     def subscribe(self) -> None:

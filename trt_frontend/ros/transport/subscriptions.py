@@ -16,6 +16,8 @@ from trt_frontend.ros.transport.sampling import Sampler
 
 LIVE_DEPTH = 32
 """Deep enough that frames are dropped, and counted, by the node rather than silently by DDS."""
+LATCHED = QoSProfile(depth=1, durability=DurabilityPolicy.TRANSIENT_LOCAL)
+"""For a publisher whose last message latecomers get too."""
 # From Lyrical on, Fast DDS brings images through a second reader, which a raw take may not read.
 _RAW_IMAGES = "humble", "iron", "jazzy", "kilted"
 

@@ -14,6 +14,7 @@ from trt_frontend.ros.environment import optional_messages
 from trt_frontend.ros.messages.sensors import make_header, stamp_ns_of
 from trt_frontend.ros.messages.wire_motion import transform_to_bytes
 from trt_frontend.ros.transport.rclpy_internals import Receiver
+from trt_frontend.ros.transport.subscriptions import LATCHED
 
 _DEPTH = 100
 
@@ -73,8 +74,7 @@ class TransformBroadcaster:
 def publish_static(node: Node, links: Iterable[tuple[str, str, Pose]]) -> Any:
     """Latch each (parent, child, `parent_from_child`), and return the publisher."""
     kind = optional_messages("tf2_msgs").TFMessage
-    latched = QoSProfile(depth=1, durability=DurabilityPolicy.TRANSIENT_LOCAL)
-    publisher = node.create_publisher(kind, "/tf_static", latched)
+    publisher = node.create_publisher(kind, "/tf_static", LATCHED)
     publisher.publish(kind(transforms=[_static(*link) for link in links]))
     return publisher
 

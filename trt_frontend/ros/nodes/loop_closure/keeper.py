@@ -3,16 +3,13 @@
 import contextlib
 import math
 import os
-import time
 from pathlib import Path
 
 from trt_frontend.errors import OutputError
 from trt_frontend.places.closer import LoopCloser
 from trt_frontend.places.map_writer import MapWriter
 from trt_frontend.ros.nodes.loop_closure.parameters import LoopNodeParameters
-
-# Frames wait while a map is written, so a large one is written less often.
-_PAUSE_PER_SAVING_TIME = 10
+from trt_frontend.ros.nodes.pacing import Pacer
 
 
 class MapKeeper:
@@ -22,7 +19,6 @@ class MapKeeper:
         self, closer: LoopCloser, options: LoopNodeParameters, resources: contextlib.ExitStack
     ) -> None:
         self.has_changed = False
-        self._due = math.inf
         self._closer, self._options = closer, options
         self._writer = MapWriter(options.map_file)
         self.path = self._writer.path
@@ -31,7 +27,8 @@ class MapKeeper:
             resources.enter_context(self._writer)
         if os.path.lexists(self.path):
             closer.load(self.path)
-        self._plan_next_save(0)
+        # Frames wait while a map is written, so a large one is written less often.
+        self._pacer = Pacer(options.save_every_s or math.inf, waits=True)
 
     @property
     def is_unsaved(self) -> bool:
@@ -40,26 +37,19 @@ class MapKeeper:
 
     def take_turn(self) -> bool:
         """Whether the periodic save is due. It is not due again until `save` has run."""
-        is_due = self.is_unsaved and time.monotonic() >= self._due
+        is_due = self.is_unsaved and self._pacer.is_due()
         if is_due:
-            self._due = math.inf
+            self._pacer.hold()
         return is_due
 
     def save(self, *, is_last_chance: bool = False) -> str:
         """Say what was saved, or raise OutputError."""
         if self._options.localize:
             raise OutputError("with `localize`, the map is not changed, and so not saved")
-        started = time.monotonic()
-        try:
+        with self._pacer.working():
             (self._writer.save_or_rescue if is_last_chance else self._writer.save)(self._closer.map)
-        finally:
-            self._plan_next_save(time.monotonic() - started)
         self.has_changed = False
         return f"saved {len(self._closer.map)} keyframes to {self._options.map_file}"
-
-    def _plan_next_save(self, took_s: float) -> None:
-        period = self._options.save_every_s or math.inf
-        self._due = time.monotonic() + max(period, _PAUSE_PER_SAVING_TIME * took_s)
 
 
 def _require_writable(path: Path) -> None:

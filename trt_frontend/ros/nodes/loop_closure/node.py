@@ -35,7 +35,7 @@ from trt_frontend.ros.nodes.loop_closure.placing import Placing
 from trt_frontend.ros.transport.samples import Sample
 from trt_frontend.synchronizer import Bundle
 
-_LATCHED = QoSProfile(depth=KEPT_FOR_LATECOMERS, durability=DurabilityPolicy.TRANSIENT_LOCAL)
+_HISTORY = QoSProfile(depth=KEPT_FOR_LATECOMERS, durability=DurabilityPolicy.TRANSIENT_LOCAL)
 # A confirmation can release some tens of closures at once.
 _CLOSURES_DEPTH = 1000
 _RADIO_BYTES, _RADIO_DESCRIPTOR = 20_000, 64
@@ -62,9 +62,9 @@ class LoopClosureNode(FrontendNode[LoopNodeParameters]):
 
     def load(self) -> None:
         sources = sources_of(self.options, self.get_namespace(), self.resolve_topic_name)
-        self._keyframes = self.create_output(PointCloud2, "keyframes", _LATCHED)
+        self._keyframes = self.create_output(PointCloud2, "keyframes", _HISTORY)
         self._closures = self.create_output(Odometry, "loop_closures", _CLOSURES_DEPTH)
-        self._marker_output = self.create_output(MarkerArray, "loop_closures/markers", _LATCHED)
+        self._marker_output = self.create_output(MarkerArray, "loop_closures/markers", _HISTORY)
         self._markers, self._odometry = Markers(), LatestOdometry()
 
         closer = LoopCloser(**self.read_parameters(LoopParameters).as_dict())

@@ -3,7 +3,6 @@
 from functools import partial
 
 from nav_msgs.msg import Odometry
-from rclpy.qos import DurabilityPolicy, QoSProfile
 from sensor_msgs.msg import PointCloud2
 
 from trt_frontend.errors import MapError, MessageError
@@ -17,8 +16,8 @@ from trt_frontend.ros.nodes.loop_closure.keeper import MapKeeper
 from trt_frontend.ros.nodes.loop_closure.parameters import LoopNodeParameters
 from trt_frontend.ros.nodes.pacing import Pacer
 from trt_frontend.ros.transport.samples import Sample
+from trt_frontend.ros.transport.subscriptions import LATCHED
 
-_LATCHED = QoSProfile(depth=1, durability=DurabilityPolicy.TRANSIENT_LOCAL)
 _FIXES_DEPTH, _LANDMARKS_S, _VOXEL_M = 1000, 2.0, 0.05
 
 
@@ -34,7 +33,7 @@ class Placing:
             raise MapError(f"`map_file` ({node.options.map_file or 'not set'}) {NO_POSES}")
         closer.is_frozen = node.options.localize
         self._fixes = node.create_output(Odometry, "map_fixes", _FIXES_DEPTH)
-        self._landmarks = node.create_output(PointCloud2, "map_landmarks", _LATCHED)
+        self._landmarks = node.create_output(PointCloud2, "map_landmarks", LATCHED)
         self._since_ns: dict[tuple[str, str], int] = {}
         self._pacer, self._updates = Pacer(_LANDMARKS_S), 0
 

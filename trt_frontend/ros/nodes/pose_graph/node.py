@@ -25,8 +25,9 @@ from trt_frontend.ros.messages.poses import pose_with_covariance_from_msg
 from trt_frontend.ros.nodes.base import FrontendNode
 from trt_frontend.ros.nodes.pacing import Pacer
 from trt_frontend.ros.nodes.pose_graph.parameters import GraphNodeParameters, members_of
-from trt_frontend.ros.nodes.pose_graph.robot import LATCHED, Robot
+from trt_frontend.ros.nodes.pose_graph.robot import Robot
 from trt_frontend.ros.transport.samples import Sample
+from trt_frontend.ros.transport.subscriptions import LATCHED
 from trt_frontend.ros.transport.transforms import TransformBroadcaster, TransformListener
 from trt_frontend.storage import user_path
 from trt_frontend.synchronizer import Bundle

@@ -3,7 +3,7 @@
 import numpy as np
 from geometry_msgs.msg import PoseWithCovarianceStamped
 from nav_msgs.msg import Odometry, Path
-from rclpy.qos import DurabilityPolicy, QoSProfile
+from rclpy.qos import QoSProfile
 
 from trt_frontend.errors import RosError
 from trt_frontend.geometry.optical import frame_from_optical, may_be_link
@@ -12,20 +12,20 @@ from trt_frontend.mapping.edges import twist_of
 from trt_frontend.mapping.odometry_log import Anchor
 from trt_frontend.mapping.pose_graph import Link, PoseGraph
 from trt_frontend.odometry.estimate import UNKNOWN_VARIANCE
+from trt_frontend.places.odometry_check import is_jump
 from trt_frontend.ros.logs import as_text
 from trt_frontend.ros.messages.poses import odometry_to_msg, pose_with_covariance_from_msg
 from trt_frontend.ros.messages.sensors import make_header, stamp_ns_of
 from trt_frontend.ros.messages.wire_motion import path_entry, path_to_bytes
 from trt_frontend.ros.nodes.base import FrontendNode
 from trt_frontend.ros.nodes.pose_graph.parameters import GraphNodeParameters, Member
+from trt_frontend.ros.transport.subscriptions import LATCHED
 from trt_frontend.ros.transport.transforms import TransformBroadcaster, TransformListener
-
-LATCHED = QoSProfile(depth=1, durability=DurabilityPolicy.TRANSIENT_LOCAL)
 
 _POSES = QoSProfile(depth=100)
 
-# A step that differs this much from what the twist says, or exceeds this speed, is no motion.
-_JUMP, _JUMP_WITHIN_S, _FASTEST_M_S = 0.5, 0.25, 60.0
+# A step that differs this much from what the twist says is no motion.
+_JUMP, _JUMP_WITHIN_S = 0.5, 0.25
 _AT_ORIGIN_M = 1e-3
 
 
@@ -109,11 +109,11 @@ class Robot:
             return "jump" if np.linalg.norm(pose[:3, 3]) < _AT_ORIGIN_M else "gap"
         seconds = (stamp_ns_of(message.header) - self.stamp_ns) / 1e9
         step, twist = twist_of(invert(self._last) @ pose), message.twist.twist
-        if np.linalg.norm(step[:3]) > 4 * _JUMP + _FASTEST_M_S * seconds:
+        if is_jump(float(np.linalg.norm(step[:3])), seconds):
             return "jump"
         if seconds > _JUMP_WITHIN_S or not 0 < message.twist.covariance[0] < UNKNOWN_VARIANCE:
             return "step"
         rates = [getattr(part, axis) for part in (twist.linear, twist.angular) for axis in "xyz"]
         expected = seconds * np.array(rates)
-        is_jump = np.linalg.norm(step - expected) > _JUMP + np.linalg.norm(expected)
-        return "jump" if is_jump else "step"
+        is_off = np.linalg.norm(step - expected) > _JUMP + np.linalg.norm(expected)
+        return "jump" if is_off else "step"
