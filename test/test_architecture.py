@@ -55,7 +55,7 @@ def test_importing_the_package_and_its_commands_loads_nothing_heavy():
     loaded = subprocess.check_output([sys.executable, "-c", script], text=True).split()
     heavy = GPU_LIBRARIES | ROS_LIBRARIES
     heavy |= {"faiss", "h5py", "rerun", "onnx", "rosbags", "huggingface_hub", "safetensors"}
-    heavy |= {"matplotlib", "pycolmap", "ray", "gtsam"}
+    heavy |= {"matplotlib", "pycolmap", "ray", "gtsam", "numba"}
     assert not heavy & set(loaded) - {"cuda"}  # cuda-bindings registers that name at start-up
     assert "cuda.bindings" not in loaded
 

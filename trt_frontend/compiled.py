@@ -17,7 +17,7 @@ _SHARED = (
     "geometry/algebra.py",
     "odometry/window/bundle.py",
     "odometry/window/normal_equations.py",
-    "places/matching/codes.py",
+    "places/kernels/bits.py",
     "tracking/flow/method.py",
     "tracking/flow/sampling.py",
 )

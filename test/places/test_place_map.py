@@ -39,7 +39,8 @@ def test_a_bound_below_one_keyframe_keeps_nothing():
     trail = places.start_trail(frames[0].name)
     for frame in frames:
         places.add(trail, frame)
-    assert (len(places), places.nbytes, places.rankings(View(frames[0]))) == (0, 0, [([], [])])
+    (ranking,) = places.rankings(View(frames[0]))
+    assert (len(places), places.nbytes, len(ranking.keys)) == (0, 0, 0)
 
 
 @pytest.mark.parametrize("kind", ["orb", "superpoint_f32_0123abcd"])
@@ -56,3 +57,8 @@ def test_keyframes_are_found_after_new_pivots_a_reload_and_on_a_small_budget(
     closer.save(tmp_path / "map")
     closer.load(tmp_path / "map")
     assert before == [closer.rank(each)[0].match.number for each in queries] == [0, 17, 49]
+    closer.map.remove(closer.map.trails[0].places[10:25])  # whose slots another street then takes
+    other = Street(1, kind)
+    closures_of(closer, other.frames(range(15), "third"), query=False, selected=True)
+    found = [closer.rank(each)[0].match for each in (queries[2], *other.frames([7]))]
+    assert [(each.robot, each.number) for each in found] == [("other", 49), ("third", 7)]

@@ -1,15 +1,15 @@
 """What is kept of a frame: by the odometry, in the map, and on the radio link."""
 
 import re
+from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cache, cached_property
 from types import EllipsisType
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from trt_frontend.compiled import compiled
 from trt_frontend.errors import DescriptorError
 from trt_frontend.geometry.camera import Camera
 from trt_frontend.geometry.poses import Pose
@@ -206,14 +206,29 @@ def _depths_near(points: NDArray[np.float32], tracks: Tracks) -> NDArray[Any]:
     return nearest_depths(points, np.ascontiguousarray(columns, np.float32))
 
 
-@compiled
 def nearest_depths(points: NDArray[np.float32], tracks: NDArray[np.float32]) -> NDArray[Any]:
     """`tracks` has the rows u, v and depth."""
+    return _compiled_nearest_depths()(points, tracks.take(np.argsort(tracks[0]), axis=1))
+
+
+@cache
+def _compiled_nearest_depths() -> Callable[..., NDArray[Any]]:
+    from trt_frontend.compiled import compiled  # Numba takes a while to load
+
+    return compiled(_nearest_depths)
+
+
+def _nearest_depths(points: NDArray[np.float32], tracks: NDArray[np.float32]) -> NDArray[Any]:
+    """With the tracks in order of u."""
     depths = np.empty(len(points), np.float32)
     for i in range(len(points)):
-        depths[i], least = np.nan, (_SAME_CORNER_PX + points[i, 2]) ** 2
-        u, v = points[i, 0], points[i, 1]
-        for j in range(tracks.shape[1]):
+        u, v, reach = points[i, 0], points[i, 1], _SAME_CORNER_PX + points[i, 2]
+        depths[i], least, start = np.nan, reach**2, 0
+        for j in range(tracks.shape[1]):  # this vectorises, and so beats a bisection
+            start += tracks[0, j] < np.float32(u - reach)
+        for j in range(start, tracks.shape[1]):
+            if tracks[0, j] > u + reach:
+                break
             square = (tracks[0, j] - u) ** 2 + (tracks[1, j] - v) ** 2
             if square < least:
                 depths[i], least = tracks[2, j], square

@@ -1,9 +1,10 @@
 """The keyframes of every robot, within a bound on memory."""
 
 import bisect
+import functools
 import itertools
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -39,8 +40,8 @@ class Signature(NamedTuple):
 class Ranking(NamedTuple):
     """Keyframes, likeliest first."""
 
-    keys: list[int]
-    votes: list[float]
+    keys: NDArray[np.int64]
+    votes: NDArray[np.float64]
 
 
 @dataclass(eq=False)
@@ -103,7 +104,7 @@ class PlaceMap:
 
     def __init__(self, max_memory_mb: float = np.inf, index: LocalIndex | None = None) -> None:
         self.max_bytes = max_memory_mb * MEGABYTE
-        self.nbytes = 0
+        self._places_bytes = 0
         self.evicted = 0
         self.trails: list[Trail] = []
         self.local_signature: Signature | None = None
@@ -120,6 +121,10 @@ class PlaceMap:
 
     def __getitem__(self, key: int) -> Place:
         return self._places[key]
+
+    @property
+    def nbytes(self) -> int:
+        return self._places_bytes + len(self) * self.index.bytes_per_keyframe
 
     def require_comparable(self, frame: Keyframe) -> None:
         held = self.local_signature, self.global_signature
@@ -166,7 +171,7 @@ class PlaceMap:
             self.trails.append(trail)
         trail.places.append(place)
         self._places[key] = place
-        self.nbytes += place.nbytes
+        self._places_bytes += place.nbytes
         while self.nbytes > self.max_bytes:
             surplus = self._least_needed(self.nbytes - _THINNED_TO * self.max_bytes)
             self.evicted += len(surplus)
@@ -180,18 +185,18 @@ class PlaceMap:
             self._global_index.remove(keys)
         for place in places:
             del self._places[place.key], place.trail.places[place.position]
-            self.nbytes -= place.nbytes
+            self._places_bytes -= place.nbytes
 
     def rankings(self, view: View) -> list[Ranking]:
         """One by the keypoints, and one by the global descriptor if there is any."""
         self.require_comparable(view.frame)
         if not len(view.frame) or not len(self):
-            return [Ranking([], [])]
+            return [Ranking(np.empty(0, np.int64), np.empty(0))]
         found = [self.index.search(view.codes)]
         if (descriptor := view.frame.global_descriptor) and self._global_index:
             keys = self._global_index.search(descriptor.vector, _GLOBAL_RANKS)
-            found.append((keys.astype(np.int32), np.ones(len(keys))))
-        return [Ranking(keys.tolist(), votes.tolist()) for keys, votes in found]
+            found.append((keys, np.ones(len(keys))))
+        return [Ranking(*each) for each in found]
 
     def _least_needed(self, nbytes: float) -> list[Place]:
         """Choose those that leave the smallest gap for their age.
@@ -217,8 +222,13 @@ class PlaceMap:
         return [places[row] for row in chosen]
 
 
+@functools.cache
+def _name_of(dtype: Any) -> str:
+    return str(dtype.name)  # which NumPy works out anew each time
+
+
 def _signatures(frame: Keyframe) -> tuple[Signature, Signature | None]:
-    local = Signature(frame.kind, frame.descriptors.dtype.name, frame.descriptors.shape[1])
+    local = Signature(frame.kind, _name_of(frame.descriptors.dtype), frame.descriptors.shape[1])
     if descriptor := frame.global_descriptor:
         return local, Signature(descriptor.kind, "float16", len(descriptor.vector))
     return local, None

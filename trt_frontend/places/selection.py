@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from trt_frontend.odometry.keyframe import Keyframe
-from trt_frontend.places.matching.kernels import count_near
+from trt_frontend.places import kernels
 from trt_frontend.places.matching.overlap import Overlap, View, find_overlap
 
 Pixels = NDArray[np.complex64]
@@ -72,8 +72,8 @@ class Selector:
         return view if is_scene.all() else View(view.frame.take(is_scene))
 
     def _is_scene(self, pixels: Pixels, frame: Keyframe, rigid: Pixels) -> NDArray[np.bool_]:
-        near = count_near(pixels, rigid, _RIGID_RADIUS * frame.width_px)
-        near += count_near(pixels, self._shaking, _SHAKING_RADIUS * frame.width_px)
+        near = _count_near(pixels, rigid, _RIGID_RADIUS * frame.width_px)
+        near += _count_near(pixels, self._shaking, _SHAKING_RADIUS * frame.width_px)
         return np.asarray(near == 0)
 
     def _motion_of(self, overlap: Overlap) -> float:
@@ -98,7 +98,7 @@ class Selector:
             if not unmoved.coverage or unmoved.contradiction >= _LEAST_CHANGED:
                 self._unmoved.append(_moving_as_one(unmoved))
                 pixels, radius = np.concatenate(self._unmoved), _SHAKE * view.frame.width_px
-                times = sum(count_near(pixels, each, radius) > 1 for each in self._unmoved)
+                times = sum(_count_near(pixels, each, radius) > 1 for each in self._unmoved)
                 self._shaking = pixels[times >= max(_AGREEMENT * len(self._unmoved), 2)]
         self._earlier.append(view)
         self._motion = 0.0
@@ -119,5 +119,9 @@ def _moving_as_one(overlap: Overlap) -> Pixels:
     view, other = overlap.views
     pixels, width = view.pixels[overlap.first], view.frame.width_px
     shifts = pixels - other.pixels[overlap.second]
-    alike = count_near(shifts, shifts, max(_SAME_SHIFT * width, 1.5))
+    alike = _count_near(shifts, shifts, max(_SAME_SHIFT * width, 1.5))
     return np.asarray(pixels[alike >= max(_FEWEST_ALIKE, len(pixels) / 5)])
+
+
+def _count_near(pixels: Pixels, others: Pixels, radius: float) -> NDArray[np.int32]:
+    return kernels.matching.count_near(pixels, others, radius)

@@ -4,9 +4,7 @@ import functools
 import hashlib
 from typing import Any
 
-import numba
 import numpy as np
-from numba.extending import intrinsic
 from numpy.typing import NDArray
 
 SCHEME = "pivots-4096x256"
@@ -23,7 +21,7 @@ def codes_of(descriptors: NDArray[Any]) -> NDArray[np.int64]:
         rows = np.unpackbits(rows, axis=1) - np.float32(0.5)
     if rows.dtype != np.uint8:
         rows = np.packbits(rows.astype(np.float32) @ _directions(rows.shape[1]) > 0, axis=1)
-    return np.require(rows, requirements=("C", "A", "W")).view(np.int64)
+    return (rows if rows.flags.carray else rows.copy()).view(np.int64)
 
 
 def random_bytes(purpose: str, rows: int, columns: int) -> NDArray[np.uint8]:
@@ -39,11 +37,3 @@ def _directions(length: int) -> NDArray[np.float32]:
     basis, triangle = np.linalg.qr(random_bytes("directions", *size) - 127.5)
     basis = basis * np.sign(np.diag(triangle))
     return np.asarray(basis if length >= _BITS else basis.T, np.float32)
-
-
-def _count_ones(_: Any, word: Any) -> Any:
-    return numba.int64(word), lambda _, builder, __, words: builder.ctpop(words[0])
-
-
-ones: Any = intrinsic(_count_ones)
-"""The number of set bits in a word, for compiled code."""

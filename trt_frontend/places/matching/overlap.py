@@ -4,15 +4,14 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import cv2
 import numpy as np
 from numpy.typing import NDArray
 
 from trt_frontend.odometry.keyframe import CORNER_CELL, Keyframe
-from trt_frontend.places.matching import kernels
-from trt_frontend.places.matching.areas import Areas, areas
+from trt_frontend.places import kernels
 from trt_frontend.places.matching.codes import codes_of
 
 # A match counts in full if it is this much nearer than the next corner, and then less, down to 0.
@@ -24,8 +23,17 @@ _FEWEST = 10
 _SAME_CORNER_PX = 3.0
 # Few suffice, since most matches that move together are right.
 _RANSAC_STEPS, _REFINING_STEPS = 60, 3
+_MANY, _NEARLY_ALL, _WIDENINGS = 100, 0.88, (2, 1, 1, 1)
 # Coverage is of at least this part of the view.
 _LEAST_IN_COMMON = 0.7
+
+
+class Areas(NamedTuple):
+    """`shared` and `matched` are parts of the textured area. `is_unmatched` is by keypoint."""
+
+    shared: float
+    matched: float
+    is_unmatched: NDArray[np.bool_]
 
 
 class View:
@@ -40,10 +48,6 @@ class View:
     @cached_property
     def codes(self) -> NDArray[np.int64]:
         return codes_of(self.frame.descriptors)
-
-    @cached_property
-    def words(self) -> NDArray[np.int64]:
-        return self.codes.T.copy()
 
 
 @dataclass(frozen=True, eq=False)
@@ -119,12 +123,13 @@ class Overlap:
             return ()
         ours = self.views[0].pixels, self.first[clear]
         theirs = self.views[1].pixels, self.second[clear]
+        areas = kernels.areas.areas
         return Areas(*areas(*ours, *theirs)), Areas(*areas(*theirs, *ours))
 
     @cached_property
     def _sums(self) -> tuple[int, float]:
         ours, theirs = (
-            kernels.sum_by_corner(
+            kernels.matching.sum_by_corner(
                 view.pixels[rows], self.weights, CORNER_CELL * view.frame.width_px
             )
             for view, rows in zip(self.views, (self.first, self.second), strict=True)
@@ -142,9 +147,9 @@ def find_overlap(first: View, second: View) -> Overlap:
     if min(len(first.frame), len(second.frame)) < _FEWEST:
         none = np.empty(0, np.intp)
         return Overlap((first, second), none, none, np.empty(0, np.float32))
-    listed = kernels.shortlists(first.words, second.codes)
+    listed = kernels.matching.shortlists(first.codes, second.codes)
     same_px = max(CORNER_CELL * second.frame.width_px, _SAME_CORNER_PX)
-    nearest, ratios = kernels.mutual_nearest(
+    nearest, ratios = kernels.matching.mutual_nearest(
         listed, first.exact, second.exact, second.pixels, same_px
     )
     (rows,) = (nearest >= 0).nonzero()
@@ -157,7 +162,9 @@ def coherent(matches: Overlap) -> Overlap:
     width = max(ours.frame.width_px, theirs.frame.width_px)
     radius = width * _NEIGHBOURHOOD / max(len(matches.first), 1) ** 0.5
     pixels = ours.pixels[matches.first], theirs.pixels[matches.second]
-    return matches.take(kernels.move_together(*pixels, radius, max(_SAME_CORNER_PX, width / 100)))
+    return matches.take(
+        kernels.matching.move_together(*pixels, radius, max(_SAME_CORNER_PX, width / 100))
+    )
 
 
 def _undistorted(frame: Keyframe) -> NDArray[np.float32]:
@@ -172,6 +179,9 @@ def _on_epipolar_lines(
     if len(rows) < _FEWEST:
         return agrees
     a, b = first[rows], second[rows]
+    if (fits := _nearly_all_on_lines(a, b, limit)) is not None:
+        agrees[rows] = fits
+        return agrees
     options = cv2.UsacParams()
     options.threshold, options.maxIterations = limit, _RANSAC_STEPS
     options.loIterations = _REFINING_STEPS
@@ -184,6 +194,20 @@ def _on_epipolar_lines(
     if mask is not None:
         agrees[rows] = mask.ravel() != 0
     return agrees
+
+
+def _nearly_all_on_lines(
+    first: NDArray[Any], second: NDArray[Any], limit: float
+) -> NDArray[np.bool_] | None:
+    """Least squares take a tenth of RANSAC's time, and do if there are many matches, few wrong."""
+    kept: NDArray[np.bool_] = np.ones(len(first), np.bool_)
+    for widening in _WIDENINGS:
+        if np.count_nonzero(kept) < _MANY:
+            return None
+        if (matrix := cv2.findFundamentalMat(first[kept], second[kept], cv2.FM_8POINT)[0]) is None:
+            return None
+        kept = kernels.matching.epipolar_errors(matrix, first, second) <= widening * limit
+    return kept if kept.mean() >= _NEARLY_ALL else None
 
 
 def _inliers_of(fit: Callable[..., Any], *arguments: object) -> Any:

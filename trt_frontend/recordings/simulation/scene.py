@@ -11,7 +11,6 @@ from trt_frontend.geometry.camera import Camera
 from trt_frontend.geometry.poses import Pose, exp_rotation, invert, make_pose
 from trt_frontend.recordings.room import FLOOR_Y, box_faces, room_faces, texture_atlas
 from trt_frontend.recordings.simulation.effects import MAX_PEOPLE
-from trt_frontend.recordings.simulation.rays import shade, trace
 
 WALKING_SPEED = 1.2
 
@@ -50,6 +49,8 @@ class Scene:
 
     def image(self, camera: Camera, pose: Pose, people: list[Pose]) -> NDArray[np.float32]:
         """Grey levels, and 0 where a pixel has no ray. All poses are in the world."""
+        from trt_frontend.recordings.simulation.rays import shade, trace  # which loads Numba
+
         rays, (faces, to_texels) = pixel_rays(camera), self._facing(pose, people)
         hits, _ = trace(rays, faces)
         greys = shade(rays, hits, to_texels, self._pyramid, self._levels)
@@ -64,6 +65,8 @@ class Scene:
 
     def ranges(self, rays: NDArray[Any], pose: Pose, people: list[Pose]) -> NDArray[np.float32]:
         """How far each of a camera's 3 x N rays goes, in its own lengths; NaN if it is no ray."""
+        from trt_frontend.recordings.simulation.rays import trace
+
         _, nearness = trace(np.ascontiguousarray(rays, np.float32), self._facing(pose, people)[0])
         return np.asarray(1 / np.where(nearness > 0, nearness, np.nan), np.float32)
 

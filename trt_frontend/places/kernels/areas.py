@@ -4,26 +4,18 @@ Areas are drawn on a coarse grid, with a word of bits for each row. A keypoint s
 square around it. A match stands for a large one, but only within the outline of all matches.
 """
 
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from trt_frontend.compiled import compiled
-from trt_frontend.places.matching.codes import ones
+from trt_frontend.places.kernels.bits import ones
 
 Array = NDArray[Any]
 
 _CELLS = 32
 _KEYPOINT_REACH, _MATCH_REACH = 1, 3
-
-
-class Areas(NamedTuple):
-    """`shared` and `matched` are parts of the textured area. `is_unmatched` is by keypoint."""
-
-    shared: float
-    matched: float
-    is_unmatched: NDArray[np.bool_]
 
 
 @compiled
