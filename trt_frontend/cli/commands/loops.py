@@ -5,11 +5,14 @@ import codecs
 import contextlib
 import csv
 import logging
+from collections.abc import Callable, Iterator
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from trt_frontend.cli import extraction, masking, options, summary
 from trt_frontend.cli.outputs import add_output, add_view, check_outputs, given_viewer
+from trt_frontend.cli.write_behind import written_behind
 from trt_frontend.errors import ParameterError, RecordingError, TopicChoiceError
 from trt_frontend.frontend import Frontend
 from trt_frontend.geometry.poses import to_quaternion
@@ -75,7 +78,7 @@ def _find_loops(arguments: argparse.Namespace) -> PlaceMap:
     given = options.given_parameters(arguments, LoopParameters)
     if arguments.best_match:
         given.setdefault("keyframe_motion", 0)
-    rows = frames = 0
+    counts = {"frames": 0, "closures": 0}
     with given_viewer(arguments) as viewer, open_atomically(arguments.output) as output:
         closer = _Closer(**given)
         if arguments.load_map:
@@ -98,16 +101,24 @@ def _find_loops(arguments: argparse.Namespace) -> PlaceMap:
             tracker = tracker and (options.filed_parameters(arguments, TrackerParameters) or True)
             return Frontend(None, extractor, tracker=tracker, robot=robot, **stages)
 
-        if other is not None:
-            closer.query, name = False, "other" if arguments.robot != "other" else "reference"
-            for _ in extraction.results(frontend_for(other, name), other, None):
-                pass
-        closer.query, closer.store = not arguments.best_match, other is None
-        closer.best_match = arguments.best_match
-        frontend = frontend_for(recording, arguments.robot)
-        for _, result in extraction.results(frontend, recording, arguments.max_frames, viewer):
-            table.writerows(map(_row, result.closures))
-            rows, frames = rows + len(result.closures), frames + 1
+        def write(closures: list[Closure]) -> None:
+            table.writerows(map(_row, closures))
+            counts["closures"] += len(closures)
+
+        # A viewer shows each closure with its frame, and a matcher may hold this thread's GPU.
+        with contextlib.nullcontext() if viewer or closer.matcher else closer.behind(write):
+            if other is not None:
+                closer.query, name = False, "other" if arguments.robot != "other" else "reference"
+                for _ in extraction.results(frontend_for(other, name), other, None):
+                    pass
+            closer.query, closer.store = not arguments.best_match, other is None
+            closer.best_match = arguments.best_match
+            frontend = frontend_for(recording, arguments.robot)
+            for _, result in extraction.results(frontend, recording, arguments.max_frames, viewer):
+                if result.closures:
+                    write(result.closures)
+                counts["frames"] += 1
+    frames, rows = counts["frames"], counts["closures"]
     summary.note(arguments, frames=frames, closures=rows, keyframes=len(closer.map))
     what = "best matches" if arguments.best_match else "closures"
     print(f"Wrote {arguments.output}: {rows} {what} in {frames} frames")
@@ -131,10 +142,25 @@ class _Closer(LoopCloser):
     """Treats each frame as the options ask for the recording at hand."""
 
     query, store, best_match = True, True, False
+    _hand_over: Callable[[Callable[[], Update]], None] | None = None
 
     def add(self, frame: Keyframe, **_: bool) -> Update:
-        best = self.rank(frame)[:1] if self.best_match else []
-        closures, keyframe = super().add(frame, query=self.query, store=self.store)
+        job = partial(self._add, frame, self.best_match, query=self.query, store=self.store)
+        if not self._hand_over:
+            return job()
+        self._hand_over(job)
+        return Update([], None)
+
+    @contextlib.contextmanager
+    def behind(self, write: Callable[[list[Closure]], None]) -> Iterator[None]:
+        """Meanwhile frames are looked up on another thread, and their closures go to `write`."""
+        with written_behind(contextlib.nullcontext()) as (_, later):
+            self._hand_over = lambda job: later(lambda: write(job().closures))
+            yield
+
+    def _add(self, frame: Keyframe, best_match: bool, **options: bool) -> Update:
+        best = self.rank(frame)[:1] if best_match else []
+        closures, keyframe = super().add(frame, **options)
         return Update(best + closures, keyframe)
 
 
