@@ -74,6 +74,34 @@ def test_a_mask_moves_the_budget_to_its_non_zero_pixels(device):
     assert found.keypoints[:, 0].min() >= 400
 
 
+@pytest.mark.parametrize("left", [0, 500, 640])
+def test_masked_corners_are_replaced_from_other_levels_and_by_weak_ones(device, room, left):
+    image = cv2.GaussianBlur(room, (0, 0), 2)
+    image[:, 640:] = cv2.resize(noise(56, 240), (112, 480)) // 6
+    mask = np.zeros(image.shape, bool)
+    mask[:, left:] = True
+    orb = OrbExtractor(device=device)
+    found = orb.extract(image, mask)
+    assert len(found) == len(orb.extract(image)) == 1000
+    assert found.keypoints[:, 0].min() >= left
+    assert (
+        len(
+            {(*point, octave) for point, octave in zip(found.keypoints, found.octaves, strict=True)}
+        )
+        == 1000
+    )
+
+
+def test_a_mask_adds_no_more_corners_than_it_took(device):
+    strong, weak = [(30, 30), (121, 93)], [(40, 40), (44, 30), (30, 44)]
+    image = (
+        dots((200, 200), strong) + dots((200, 200), weak[:1], 15) + dots((200, 200), weak[1:], 12)
+    )
+    orb, mask = OrbExtractor(device=device, levels=1), dots((200, 200), strong[1:]) == 0
+    assert sorted(positions(orb.extract(image))) == strong
+    assert sorted(positions(orb.extract(image, mask))) == [strong[0], weak[0]]
+
+
 def test_a_mask_can_leave_one_corner(device):
     image = dots((200, 200), [(50, 50), (121, 93)])
     found = OrbExtractor(device=device).extract(image, dots((200, 200), [(121, 93)], 1))

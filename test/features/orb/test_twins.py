@@ -75,6 +75,14 @@ def test_colour_and_masks():
     assert len(compare(images, cv2.resize(noise(20, 15), (321, 243)) > 128))
 
 
+@pytest.mark.parametrize("options", [{}, {"max_keypoints": 5000}, {"max_keypoints": 7}], ids=str)
+@pytest.mark.parametrize("left", [0, 400, 650, 720, 752])
+def test_replacements_for_masked_corners(room, left, options):
+    mask = np.zeros_like(room)
+    mask[:, left:] = 1
+    compare([room, room // 3, cv2.GaussianBlur(room, (0, 0), 2), noise(752, 480)], mask, **options)
+
+
 def test_large_images(room):
     assert len(compare([noise(1920, 1080), cv2.resize(room, (3840, 2160))], max_keypoints=8000))
 

@@ -107,16 +107,25 @@ extern "C" __global__ void __launch_bounds__(THREADS, CORNER_BLOCKS)
     if (i != 4) rival = max(rival, scores[y + i / 3][x + i % 3]);
   if (strongest / 4 > rival) score = strongest / 4;
   x += left, y += top;
-  if (has_mask && score &&
-      !unmasked(inputs->mask, (x + BORDER) * level.scale, (y + BORDER) * level.scale,
-                levels.at[0].width, levels.at[0].height))
+  const auto is_outshone = [&] {
+    const bool is_strong = score >= settings.fast_threshold;
+    return __syncthreads_or(is_strong) && !is_strong;
+  };
+  bool is_spare = is_outshone();
+  int without_mask = 0;
+  if (has_mask) {
+    without_mask = __syncthreads_count(score && !is_spare);
+    if (score && !unmasked(inputs->mask, (x + BORDER) * level.scale, (y + BORDER) * level.scale,
+                           levels.at[0].width, levels.at[0].height))
+      score = 0;
+    is_spare = is_outshone();
+  } else if (is_spare) {
     score = 0;
-  const bool is_strong = score >= settings.fast_threshold;
-  if (__syncthreads_or(is_strong) && !is_strong) score = 0;
+  }
 
   const u64 strength = score ? (u64)score << 32 | scramble(x, y) : 0;
-  u64 best = strength;
-  int tier = 0;
+  u64 best = is_spare ? 0 : strength;
+  int tier = SPARE_TIER + 1;
   for (int lanes = 1; lanes < 32; lanes *= 2) {
     best = max(best, __shfl_xor_sync(ALL_LANES, best, lanes));
     if (lanes == 2 || lanes == 8) tier += best == strength;
@@ -125,6 +134,7 @@ extern "C" __global__ void __launch_bounds__(THREADS, CORNER_BLOCKS)
   if (lane == 0) warp_best[warp] = best, warp_counts[warp] = __popc(found);
   const int count = __syncthreads_count(score);
   if (thread == 0 && count) first_place = atomicAdd(&tally->candidates[octave], count);
+  if (thread == 0 && has_mask) atomicAdd(&tally->surplus[octave], count - without_mask);
   __syncthreads();
   if (!score) return;
 
@@ -136,17 +146,35 @@ extern "C" __global__ void __launch_bounds__(THREADS, CORNER_BLOCKS)
     if (other < warp) place += warp_counts[other];
   }
   tier += best == strength;
-  atomicMax(&tally->cell_best[level.cell_of(x, y)], strength << PLACE_BITS | place);
-  candidates[level.first_candidate + place] = make_key(tier, strength);
+  if (!is_spare) atomicMax(&tally->cell_best[level.cell_of(x, y)], strength << PLACE_BITS | place);
+  candidates[level.first_candidate + place] = make_key(is_spare ? SPARE_TIER : tier, strength);
+}
+
+// As `share_out` in corners.py, with a lane for each level. The rows of all levels are at most the
+// sum of their quotas.
+__device__ inline Share share_of(int octave, const Levels& levels, const Tally& tally) {
+  const int lane = threadIdx.x % 32;
+  int found = 0, due = 0;
+  if (lane < levels.count) {
+    found = tally.candidates[lane];
+    due = min(found - tally.surplus[lane], levels.at[lane].quota);
+  }
+  const int own = min(found, due), missing = warp_sum(due - own);
+  const auto rows_below = [&](int end) {
+    return warp_sum(lane < end ? own : 0) + min(warp_sum(lane < end ? found - own : 0), missing);
+  };
+  const int first_row = rows_below(octave);
+  return {first_row, rows_below(octave + 1) - first_row, 0, first_row + octave * SLACK};
 }
 
 // One block selects for one level: it promotes each grid cell's strongest corner, and writes at
-// most quota + SLACK keys to the level's part of `chosen`.
+// most SLACK more keys than the level has rows to its part of `chosen`.
 extern "C" __global__ void __launch_bounds__(SELECT_THREADS)
     select_corners(const __grid_constant__ Levels levels, Tally* tally, u64* candidates,
                    u64* chosen) {
   const Level& level = levels.at[blockIdx.x];
   const int count = tally->candidates[blockIdx.x];
+  Share share = share_of(blockIdx.x, levels, *tally);
   u64 *keys = candidates + level.first_candidate, *cells = tally->cell_best + level.first_cell;
   for (int i = threadIdx.x; i < level.grid_columns * level.grid_rows; i += SELECT_THREADS)
     if (const u64 best = cells[i]) {
@@ -154,6 +182,6 @@ extern "C" __global__ void __launch_bounds__(SELECT_THREADS)
       cells[i] = 0;
     }
   __syncthreads();
-  const int written = gather_largest(keys, count, level.quota, chosen + level.first_chosen);
-  if (threadIdx.x == 0) tally->chosen[blockIdx.x] = written, tally->candidates[blockIdx.x] = 0;
+  share.keys = gather_largest(keys, count, share.rows, chosen + share.first_key);
+  if (threadIdx.x == 0) tally->shares[blockIdx.x] = share;
 }

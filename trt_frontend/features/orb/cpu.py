@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from trt_frontend.backend.cuda.frames import MAX_SIDE, Frame
 from trt_frontend.backend.cuda.result_table import Columns
 from trt_frontend.features.extractor import Pipeline, Rows, prepare_on_cpu
-from trt_frontend.features.orb.corners import Integers, best_corners, find_corners
+from trt_frontend.features.orb.corners import Integers, choose_corners
 from trt_frontend.features.orb.parameters import OrbParameters
 from trt_frontend.features.orb.pattern import MOMENT_WEIGHTS, PAIRS
 from trt_frontend.features.orb.pyramid import BORDER, PATCH_SIZE, plan_levels
@@ -49,13 +49,13 @@ class CpuOrb(Pipeline[OrbParameters]):
         levels = plan_levels(image.width, image.height, parameters)
         if not levels:
             return {name: np.empty((0, *shape), dtype) for name, (dtype, shape) in COLUMNS.items()}
-        corners, moments, blurred = [], [], []
-        for octave, level in enumerate(levels):
-            if octave:
-                pixels = resize(pixels, (level.width, level.height))
-            corners.append(best_corners(find_corners(pixels, level, keep, parameters), level))
-            moments.append(_moments(pixels, *corners[-1][:2] + BORDER))
-            blurred.append(blur(pixels))
+        pyramid = [pixels]
+        for level in levels[1:]:
+            pyramid.append(resize(pyramid[-1], (level.width, level.height)))
+        corners = choose_corners(pyramid, levels, keep, parameters)
+        moments = [
+            _moments(each, *own[:2] + BORDER) for each, own in zip(pyramid, corners, strict=True)
+        ]
 
         counts = [each.shape[1] for each in corners]
         x, y, scores = np.hstack(corners)
@@ -65,7 +65,7 @@ class CpuOrb(Pipeline[OrbParameters]):
         parts = (
             np.split(each, np.cumsum(counts[:-1], dtype=int)) for each in (centres, directions)
         )
-        samples = np.hstack(list(map(_sample, blurred, *parts)))
+        samples = np.hstack(list(map(_sample, map(blur, pyramid), *parts)))
         first_ends, second_ends = samples.take(_ENDS.reshape(2, -1), axis=0)
         scales = np.repeat([level.scale for level in levels], counts)
         return {

@@ -21,10 +21,10 @@ from trt_frontend.features.selection import SELECT_THREADS, SLACK
 from trt_frontend.imaging.resize import resize_taps
 
 _CORNER_THREADS, _DESCRIBE_THREADS, _DELIVER_THREADS, _SHRINK_BLOCK = 256, 128, 64, (32, 32)
-_KEY_BYTES, _ROW_BYTES = 8, 64
+_KEY_BYTES, _ROW_BYTES, _TALLY_BYTES = 8, 64, 24 * MAX_LEVELS
 _SPARE_BYTES = 64
 """After the pyramid, for wide reads that run past the end of its last row."""
-_LEVEL = struct.Struct("12if")
+_LEVEL = struct.Struct("11if")
 _SETTINGS = struct.Struct("ii")
 
 CHAIN = 8
@@ -69,14 +69,14 @@ class _Plan:
         self._launch, self._level_count = orb.kernels.on(stream).launch, len(levels)
         self._inputs, self._pattern = lane.inputs, orb.pattern
         self._table, totals = _describe_levels(levels)
-        self._tiles, self._places = totals["tiles"], totals["chosen"]
+        self._quota = sum(level.quota for level in levels)
+        self._tiles, self._places = totals["tiles"], self._quota + len(levels) * SLACK
         # Level 0 comes first.
         self.grey = DeviceBuffer(max(totals["pixels"], image_pixels) + _SPARE_BYTES)
-        self._tally = DeviceBuffer(2 * MAX_LEVELS * 4 + totals["cells"] * _KEY_BYTES)
+        self._tally = DeviceBuffer(_TALLY_BYTES + totals["cells"] * _KEY_BYTES)
         self._tally.clear(stream)
         self._candidates = DeviceBuffer(totals["candidates"] * _KEY_BYTES)
         self._chosen = DeviceBuffer(self._places * _KEY_BYTES)
-        self._quota = sum(level.quota for level in levels)
         self._rows = DeviceBuffer(self._quota * _ROW_BYTES)
         self._chains = [
             (chain, [DeviceBuffer.holding(each, stream) for each in (chain.columns, chain.rows)])
@@ -123,7 +123,6 @@ def _describe_levels(levels: list[Level]) -> tuple[NDArray[np.uint8], Counter[st
             "tiles": tile_columns * -(-height // TILE),
             "candidates": -(-width // 2) * -(-height // 2),
             "cells": level.grid[0] * level.grid[1],
-            "chosen": level.quota + SLACK,
         }
         shape = level.width, level.height, level.quota, level.keypoint_size, *level.grid
         table += _LEVEL.pack(*shape, tile_columns, *(totals[name] for name in needs), level.scale)

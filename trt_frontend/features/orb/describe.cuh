@@ -61,19 +61,19 @@ extern "C" __global__ void __launch_bounds__(DESCRIBE_THREADS)
   __shared__ __align__(8) unsigned short blurred_rows[SIDE][BLURRED];
   __shared__ int3 warp_sums[WARPS];
 
-  int octave = 0;
-  while (octave + 1 < levels.count && blockIdx.x >= levels.at[octave + 1].first_chosen) ++octave;
-  const Level& level = levels.at[octave];
   const int thread = threadIdx.x, lane = thread % 32;
   char4 own_pairs[256 / TEAM];
   int2 own_weights[256 / TEAM];
 #pragma unroll
   for (int i = 0; i < 256 / TEAM; ++i)
     own_pairs[i] = pairs[i * TEAM + thread], own_weights[i] = moment_weights[i * TEAM + thread];
-  const int count = tally->chosen[octave];
   const u64 key = chosen[blockIdx.x];
-  const int rows_below = lane < octave ? min(tally->chosen[lane], levels.at[lane].quota) : 0;
-  if (blockIdx.x - level.first_chosen >= count) return;
+  const Share lanes_share = tally->shares[lane % MAX_LEVELS];
+  const bool has_begun = lane < levels.count && lanes_share.first_key <= blockIdx.x;
+  const int octave = __popc(__ballot_sync(ALL_LANES, has_begun)) - 1;
+  const Level& level = levels.at[octave];
+  const Share share = tally->shares[octave];
+  if (blockIdx.x - share.first_key >= share.keys) return;
   const int2 inner = unscramble(strength_of(key));
   const int x = inner.x + BORDER, y = inner.y + BORDER;
 
@@ -93,7 +93,7 @@ extern "C" __global__ void __launch_bounds__(DESCRIBE_THREADS)
                  mirror(x - RADIUS + i % SIDE, level.width)];
   }
   int rank = 0, moment_x = 0, moment_y = 0;
-  for (int i = thread; i < count; i += TEAM) rank += chosen[level.first_chosen + i] > key;
+  for (int i = thread; i < share.keys; i += TEAM) rank += chosen[share.first_key + i] > key;
   __syncthreads();
 
   // The last three columns of a row take in bytes that were not loaded, and are never sampled.
@@ -118,10 +118,10 @@ extern "C" __global__ void __launch_bounds__(DESCRIBE_THREADS)
   __syncthreads();
   rank = moment_x = moment_y = 0;
   for (const int3& sums : warp_sums) moment_x += sums.x, moment_y += sums.y, rank += sums.z;
-  if (rank >= level.quota) return;
+  if (rank >= share.rows) return;
 
   __shared__ float2 shared_rotation;
-  Row& row = rows[warp_sum(rows_below) + rank];
+  Row& row = rows[share.first_row + rank];
   if (thread == 0) {
     row.angle = angle_degrees(moment_x, moment_y);
     shared_rotation = cosine_and_sine(row.angle);
@@ -150,11 +150,12 @@ extern "C" __global__ void __launch_bounds__(DESCRIBE_THREADS)
 // One thread sends one row, if it was filled, to the host's columns. Neighbours' writes then cross
 // the bus together, which those of `describe` would not.
 extern "C" __global__ void deliver(const Inputs* inputs, const __grid_constant__ Levels levels,
-                                   const Tally* tally, const Row* rows) {
+                                   Tally* tally, const Row* rows) {
   const Results results = inputs->results;
   const int lane = threadIdx.x % 32, index = blockIdx.x * blockDim.x + threadIdx.x;
-  const int count =
-      warp_sum(lane < levels.count ? min(tally->chosen[lane], levels.at[lane].quota) : 0);
+  const Share last = tally->shares[levels.count - 1];
+  const int count = last.first_row + last.rows;
+  if (index < MAX_LEVELS) tally->candidates[index] = tally->surplus[index] = 0;
   if (index == 0) *results.count = count;
   for (int half = 2 * (index - lane) + lane, i = 0; i < 2 && half < 2 * count; half += 32, ++i)
     ((uint4*)results.descriptors)[half] = ((const uint4*)rows[half / 2].descriptor)[half % 2];

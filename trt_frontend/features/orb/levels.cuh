@@ -11,7 +11,7 @@ struct Settings {
 // Fields named first_* index buffers that all levels share.
 struct Level {
   int width, height, quota, keypoint_size, grid_columns, grid_rows, tile_columns;
-  int first_pixel, first_tile, first_candidate, first_cell, first_chosen;
+  int first_pixel, first_tile, first_candidate, first_cell;
   float scale;
 
   __device__ int inner_width() const { return width - 2 * BORDER; }
@@ -27,9 +27,16 @@ struct Levels {
   Level at[MAX_LEVELS];
 };
 
-// `select_corners` leaves `candidates` and `cell_best` zeroed for the next frame.
+// A level's rows of the result, and how many keys compete for them in `chosen`.
+struct __align__(16) Share {
+  int first_row, rows, keys, first_key;
+};
+
+// Each frame leaves all but `shares` zeroed for the next.
 struct Tally {
-  int candidates[MAX_LEVELS], chosen[MAX_LEVELS];
+  int candidates[MAX_LEVELS];
+  int surplus[MAX_LEVELS];  // candidates beyond those that there would be with no mask
+  Share shares[MAX_LEVELS];
   u64 cell_best[1];  // for each grid cell of each level: a strength, above its place in the list
 };
 
@@ -44,6 +51,6 @@ typedef FrameInputs<Results, Settings> Inputs;
 
 // A corner's strength is its score above its scrambled position, and is never 0. Its key puts its
 // tier (see corners.py) above that, in the top bits, where selection looks first.
-constexpr int GRID_TIER = 5;
+constexpr int SPARE_TIER = 0, GRID_TIER = 6;
 __device__ inline u64 make_key(int tier, u64 strength) { return (u64)tier << 61 | strength << 21; }
 __device__ inline u64 strength_of(u64 key) { return key << 3 >> 24; }
