@@ -28,12 +28,15 @@ def measure(workload: Workload) -> Iterator[Entry]:
         for name in EXTRACTORS:
             if name != "superpoint" or workload.superpoint.get("model"):
                 yield from _extractor(workload, name)
+        if workload.on_gpu:
+            yield from _extractor(workload, "orb", keep_awake=True)
         if workload.detector.get("model"):
             yield from _detector(workload)
 
 
-def _extractor(workload: Workload, name: str) -> Iterator[Entry]:
-    frames, options = workload.grey(), workload.options(name)
+def _extractor(workload: Workload, name: str, *, keep_awake: bool = False) -> Iterator[Entry]:
+    frames, options = workload.grey(), workload.options(name) | {"keep_awake": keep_awake}
+    title = f"wakeful {name}" if keep_awake else name
     try:  # this also fills the cache
         extractor = EXTRACTORS[name].create(**options, device=workload.device_of(name))
     except ModelError as error:
@@ -42,13 +45,15 @@ def _extractor(workload: Workload, name: str) -> Iterator[Entry]:
         yield Entry(f"The {name} node", missing=str(error))
         return
     with extractor:
-        library = _library(workload, name, extractor.extract, frames)
+        library = _library(workload, title, extractor.extract, frames)
         expected = extractor.extract(frames[0])
     yield library
-    node, cloud = _node(workload, name, frames, *bench_nodes.FEATURES)
+    node, cloud = _node(workload, name, title, options, frames, bench_nodes.FEATURES)
     is_equal, size = are_identical([features_from_msg(cloud)], [expected]), len(cloud.data)
     node = node.judged("equal to the library's bytes", is_equal)
-    yield from _beside_echo(workload, frames, node, library, f"{size // 1000} kB", size)
+    yield from _beside_echo(
+        workload, frames, node, library, f"{size // 1000} kB{' again' * keep_awake}", size
+    )
 
 
 def _detector(workload: Workload) -> Iterator[Entry]:
@@ -62,7 +67,9 @@ def _detector(workload: Workload) -> Iterator[Entry]:
         library = _library(workload, "detector", ours.detect, frames)
         expected = ours.detect(frames[0]).scores.tolist()
     yield library
-    node, found = _node(workload, "detector", frames, answer, "detections")
+    node, found = _node(
+        workload, "detector", "detector", workload.detector, frames, (answer, "detections")
+    )
     scores = [each.results[0].hypothesis.score for each in found.detections]
     node = node.judged("equal to the library's scores", scores == expected)
     size = bench_nodes.serialised_size(found)
@@ -87,14 +94,19 @@ def _beside_echo(
 
 
 def _node(
-    workload: Workload, name: str, frames: Sequence[Pixels], message_type: type, topic: str
+    workload: Workload,
+    name: str,
+    title: str,
+    options: dict[str, Any],
+    frames: Sequence[Pixels],
+    output: tuple[type, str],
 ) -> tuple[Entry, Any]:
     free_before = free_bytes() if workload.on_gpu else 0
-    options = workload.options(name) | {"device": workload.device_of(name)}
+    options = options | {"device": workload.device_of(name)}
     with bench_nodes.probe_nodes({name: options}) as probe:
-        probe.listen(message_type, topic)
+        probe.listen(*output)
         configure_s = probe.start(name)
-        entry, answer = _latency(workload, f"The {name} node", probe, frames)
+        entry, answer = _latency(workload, f"The {title} node", probe, frames)
         entry = entry.with_figures(configure_s=configure_s, host_mb=probe.host_bytes() / 1e6)
         if workload.on_gpu:
             entry = entry.with_figures(gpu_mb=(free_before - free_bytes()) / 1e6)

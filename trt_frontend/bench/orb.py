@@ -43,6 +43,7 @@ def measure(workload: Workload) -> Iterator[Entry]:
 def _on_gpu(workload: Workload, frames: list[Pixels]) -> Iterator[Entry]:
     yield _single(workload, "ORB", frames)
     yield _single(workload, f"ORB, at {CAMERA_HZ} Hz", frames, paced=True)
+    yield _single(workload, f"ORB, at {CAMERA_HZ} Hz, kept awake", frames, paced=True, awake=True)
     others = in_each_memory(frames)
     for memory, inputs in others.items():
         yield _single(workload, f"ORB, {memory}", frames, inputs)
@@ -75,10 +76,11 @@ def _single(
     *,
     keypoints: int = KEYPOINTS,
     paced: bool = False,
+    awake: bool = False,
 ) -> Entry:
     """`inputs` are the `frames` in another kind of memory."""
     inputs = inputs or frames
-    with OrbExtractor(keypoints, workload.device) as orb:
+    with OrbExtractor(keypoints, workload.device, keep_awake=awake) as orb:
         entry = workload.time(name, orb.extract, inputs, paced)
         found = list(map(orb.extract, inputs[:CHECKED_FRAMES]))
         entry = entry.with_keypoints(found)

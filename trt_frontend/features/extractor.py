@@ -27,6 +27,9 @@ class ExtractorParameters(DeviceParameters):
     max_keypoints: int = setting(1000, "Most keypoints in one image.", (1, 50000))
     clahe: bool = setting(False, "Equalise contrast first, in 8x8 tiles (CLAHE).")
     clahe_clip_limit: float = setting(3.0, "CLAHE's contrast limit.", (0.1, 256), live=True)
+    keep_awake: bool = setting(
+        False, "With a GPU, spin an idle core between frames, which shortens their latency."
+    )
 
 
 P = TypeVar("P", bound=ExtractorParameters)
@@ -37,6 +40,10 @@ class Pipeline(Protocol[P_contra]):
     """An extractor's implementation on one device."""
 
     def run(self, image: Frame, mask: Frame | None, parameters: P_contra) -> Rows: ...
+
+    def run_again(self, image: NDArray[Any], parameters: P_contra) -> Rows | None:
+        """A shortcut for an unchecked array with no mask. None unless it is like the last image."""
+        return None
 
     def run_batch(self, views: Sequence[View], parameters: P_contra) -> Generator[Rows, None, None]:
         return (self.run(image, mask, parameters) for image, mask in views)
@@ -54,6 +61,12 @@ class Extractor(Processor[P, Pipeline[P]]):
 
         Each may be a NumPy array, a GPU array (CuPy, PyCUDA, PyTorch) or a `Frame`.
         """
+        if mask is None and type(image) is np.ndarray:
+            with self._lock:
+                rows = self._pipeline and self._pipeline.run_again(image, self.parameters)
+            if rows:
+                size: Any = image.shape[::-1]
+                return Features(descriptor_kind=self.descriptor_kind, image_size=size, **rows)
         frame = as_frame(image)
         keep = _mask_for(frame, mask)
         with self._lock:

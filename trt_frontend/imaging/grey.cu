@@ -31,6 +31,41 @@ extern "C" __global__ void fetch_grey(const u32* host_words, u32* words, int wor
   if (const int i = pixels / 16 * 16 + thread; i < pixels) grey[i] = source[i];
 }
 
+// As `fetch_grey`, while the host is still copying the image; see bands.py. Each row of blocks
+// takes one band, once its mark is set. Blocks that wait in vain set the mark after the last
+// band's.
+extern "C" __global__ void fetch_bands(const u32* host_words, u32* words, int word_count, u8* grey,
+                                       int pixels, int band_bytes, u8* marks) {
+  __shared__ __align__(8) u32 address[2];
+  const bool is_first = blockIdx.x == 0 && blockIdx.y == 0;
+  if (threadIdx.x < (is_first ? word_count : 2)) {
+    const u32 word = host_words[threadIdx.x];
+    if (threadIdx.x < 2) address[threadIdx.x] = word;
+    if (is_first) words[threadIdx.x] = word;
+  }
+  if (threadIdx.x == 0) {
+    const u8* mark = marks + blockIdx.y * MARK_BYTES;
+    const long long start = clock64();
+    u32 is_set;
+    do asm volatile("ld.acquire.sys.u32 %0, [%1];" : "=r"(is_set) : "l"(mark) : "memory");
+    while (!is_set && clock64() - start < PATIENCE_CYCLES);
+    if (!is_set) marks[gridDim.y * MARK_BYTES] = 1;
+  }
+  __syncthreads();
+  const u8* source = *(const u8**)address;
+  const int thread = blockIdx.x * blockDim.x + threadIdx.x, first = blockIdx.y * band_bytes;
+  const int end = min(first + band_bytes, pixels);
+  const int step = gridDim.x * blockDim.x;
+  for (int i = first / 16 + thread; i < end / 16; i += 2 * step) {  // with two loads in flight
+    const int other = i + step < end / 16 ? i + step : -1;
+    uint4 early = ((const uint4*)source)[i], late;
+    if (other >= 0) late = ((const uint4*)source)[other];
+    ((uint4*)grey)[i] = early;
+    if (other >= 0) ((uint4*)grey)[other] = late;
+  }
+  if (const int i = end / 16 * 16 + thread; i < end) grey[i] = source[i];
+}
+
 // One block makes one tile's table, and one of its 256 threads one entry. Tiles overhang the image,
 // so reads are reflected into it. `tables` holds TILES x TILES x 256 bytes.
 extern "C" __global__ void clahe_tables(const u8* grey, int width, int height, int2 tile,

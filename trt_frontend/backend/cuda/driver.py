@@ -14,6 +14,7 @@ _MAKE_ROOM = "; see who holds the GPU's memory with `nvidia-smi`, or lower `max_
 
 TURING = 75
 """The oldest architecture that the kernels, and TensorRT 11, are for."""
+HOPPER = 90
 
 _log = logging.getLogger(__name__)
 
@@ -57,14 +58,18 @@ def _function(name: str) -> Any:
 
 def call(name: str, *arguments: Any) -> Any:
     """Call the driver, raise CudaError on failure, and return the call's result or results."""
-    status, *results = _function(name)(*arguments)
-    if status:
-        _, text = bindings().cuGetErrorString(status)
-        message = f"{name} failed with {status.name}: {(text or b'').decode()}"
-        if int(status) == _OUT_OF_MEMORY:
-            raise OutOfMemoryError(message + _MAKE_ROOM)
-        raise (CaptureError if int(status) in _CAPTURE_STATUSES else CudaError)(message)
-    return results[0] if len(results) == 1 else results
+    answer = _function(name)(*arguments)
+    if answer[0]:
+        raise _failure(name, answer[0])
+    return answer[1] if len(answer) == 2 else answer[1:]
+
+
+def _failure(name: str, status: Any) -> CudaError:
+    _, text = bindings().cuGetErrorString(status)
+    message = f"{name} failed with {status.name}: {(text or b'').decode()}"
+    if int(status) == _OUT_OF_MEMORY:
+        return OutOfMemoryError(message + _MAKE_ROOM)
+    return (CaptureError if int(status) in _CAPTURE_STATUSES else CudaError)(message)
 
 
 class Gpu:

@@ -1,11 +1,14 @@
 """Images on their way to the GPU. However many pipelines read a Frame, it is uploaded once."""
 
+from __future__ import annotations
+
+import functools
 import struct
 import threading
 import weakref
 from collections import deque
-from collections.abc import Iterable
-from typing import Any
+from collections.abc import Callable, Iterable
+from typing import Any, TypeVar
 
 import cv2
 import numpy as np
@@ -21,6 +24,8 @@ MAX_PIXELS = 1 << 26
 IMAGE_VIEW = struct.Struct("Qqqqii")
 """`ImageView` in image.cuh: address, three strides, channels, padding."""
 NO_IMAGE = bytes(IMAGE_VIEW.size)
+
+Result = TypeVar("Result")
 
 _SPARE_SLOTS = 32
 _LARGE_BYTES = 1 << 19
@@ -109,24 +114,37 @@ def pinned_address(image: NDArray[Any]) -> int:
     return address if kind == bindings().CUmemorytype.CU_MEMORYTYPE_HOST else 0
 
 
+def pageable_bytes(image: NDArray[Any]) -> memoryview | None:
+    """Return those of a dense array in ordinary memory, or None for any other."""
+    pixels = image.data
+    if not pixels.c_contiguous:
+        return None
+    # A message's are read-only, and asking the driver takes longer than a needless copy would.
+    if image.base is not None and not pixels.readonly:
+        with gpu():
+            if pinned_address(image):
+                return None
+    return pixels.cast("B")
+
+
 class Uploads:
     """The process's pool of upload slots. It lasts as long as a pipeline holds it."""
 
     _lock = threading.Lock()
-    _shared: "weakref.ref[Uploads] | None" = None
+    _shared: weakref.ref[Uploads] | None = None
 
     def __init__(self) -> None:
         self.count = 0
         self._spare: deque[_Slot] = deque(maxlen=_SPARE_SLOTS)
 
     @classmethod
-    def shared(cls) -> "Uploads":
+    def shared(cls) -> Uploads:
         with cls._lock:
             uploads = (cls._shared and cls._shared()) or cls()
             cls._shared = weakref.ref(uploads)
             return uploads
 
-    def lend(self, frame: "Frame", nbytes: int) -> _Slot:
+    def lend(self, frame: Frame, nbytes: int) -> _Slot:
         """Return a slot, which comes back to the pool once `frame` is gone."""
         slot = self._acquire(nbytes)
         when_freed(frame, _give_back, weakref.ref(self._spare), slot)
@@ -143,7 +161,7 @@ class Uploads:
         return _Slot(nbytes)
 
 
-def _give_back(pool: "weakref.ref[deque[_Slot]]", slot: _Slot) -> None:
+def _give_back(pool: weakref.ref[deque[_Slot]], slot: _Slot) -> None:
     # No lock: this is a finaliser, which may interrupt `_acquire` on its own thread.
     if (spare := pool()) is not None:
         spare.append(slot)
@@ -156,6 +174,7 @@ class Frame:
     """
 
     _slot: _Slot | None = None
+    _view, _is_staged_only = NO_IMAGE, False
 
     def __init__(self, image: Any, role: str = "image") -> None:
         self._role = role
@@ -170,25 +189,10 @@ class Frame:
                 f"the {role} must be a NumPy array or have __cuda_array_interface__, "
                 f"not {type(image).__name__}{hint}"
             )
-        shape, dtype = self._source.shape, self._source.dtype
-        if dtype != np.uint8 and not (role == "mask" and dtype == np.bool_):
-            raise ImageError(f"the {role} must be uint8, not {dtype}: convert it to 0..255 first")
-        if len(shape) < 2 or shape[2:] not in ((), (1,), (3,), (4,)) or 0 in shape:
-            raise ImageError(
-                f"the {role} must be HxW grey, HxWx3 BGR or HxWx4 BGRA, and not empty; "
-                f"its shape is {shape}"
-            )
-        self.height: int = shape[0]
-        self.width: int = shape[1]
-        self.channels: int = shape[2] if len(shape) == 3 else 1
-        if max(shape) > MAX_SIDE or self.height * self.width > MAX_PIXELS:
-            raise ImageError(
-                f"the {role} is {self.width}x{self.height}; the limits are {MAX_SIDE} a side "
-                f"and {MAX_PIXELS} pixels"
-            )
+        self.height, self.width, self.channels = _sides(
+            self._source.shape, self._source.dtype, role
+        )
         self._lock = threading.Lock()
-        self._view = NO_IMAGE
-        self._is_staged_only = False
 
     @property
     def pixels(self) -> NDArray[Any]:
@@ -245,6 +249,44 @@ class Frame:
             self._view = IMAGE_VIEW.pack(slot.host_address, self.width, 1, 1, 1, 0)
             self._slot, self._is_staged_only = slot, True
             return self._view
+
+    def stage_by(
+        self, stage: Callable[[memoryview, StagedBuffer], Result], uploads: Uploads
+    ) -> Result | None:
+        """Have `stage` copy a grey image's `pageable_bytes` into the twin of its `pinned_view`.
+
+        Return None, having done nothing, for any other image, and for one that was copied before.
+        """
+        source = self._source
+        if self.channels > 1 or isinstance(source, DeviceArray):
+            return None
+        with self._lock:
+            if self._slot or not (pixels := pageable_bytes(source)):
+                return None
+            slot = uploads.lend(self, source.size)
+            result = stage(pixels, slot)
+            self._view = IMAGE_VIEW.pack(slot.host_address, self.width, 1, 1, 1, 0)
+            self._slot, self._is_staged_only = slot, True
+        return result
+
+
+@functools.lru_cache(maxsize=64)
+def _sides(shape: tuple[int, ...], dtype: np.dtype[Any], role: str) -> tuple[int, int, int]:
+    """Return the height, the width and the channels of an image that is acceptable."""
+    if dtype != np.uint8 and not (role == "mask" and dtype == np.bool_):
+        raise ImageError(f"the {role} must be uint8, not {dtype}: convert it to 0..255 first")
+    if len(shape) < 2 or shape[2:] not in ((), (1,), (3,), (4,)) or 0 in shape:
+        raise ImageError(
+            f"the {role} must be HxW grey, HxWx3 BGR or HxWx4 BGRA, and not empty; "
+            f"its shape is {shape}"
+        )
+    height, width, channels = (*shape, 1)[:3]
+    if max(shape) > MAX_SIDE or height * width > MAX_PIXELS:
+        raise ImageError(
+            f"the {role} is {width}x{height}; the limits are {MAX_SIDE} a side "
+            f"and {MAX_PIXELS} pixels"
+        )
+    return height, width, channels
 
 
 def as_frame(image: Any) -> Frame:

@@ -43,13 +43,13 @@ class Graph:
             raise
         graph = call("cuStreamEndCapture", stream.handle)
         try:
-            self._executable = call("cuGraphInstantiate", graph, 0)
+            self.handle = call("cuGraphInstantiate", graph, 0)
         finally:
             call("cuGraphDestroy", graph)
-        release_with(self, call, "cuGraphExecDestroy", self._executable)
+        release_with(self, call, "cuGraphExecDestroy", self.handle)
 
     def launch(self, stream: Stream) -> None:
-        call("cuGraphLaunch", self._executable, stream.handle)
+        call("cuGraphLaunch", self.handle, stream.handle)
 
 
 def capture_graph(stream: Stream, enqueue: Callable[[], None]) -> Replay:

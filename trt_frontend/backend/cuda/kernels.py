@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from trt_frontend.backend.cuda.compiler import compile_source
-from trt_frontend.backend.cuda.driver import Stream, call, gpu, release_with
+from trt_frontend.backend.cuda.driver import Stream, bindings, call, gpu, release_with
 from trt_frontend.backend.cuda.memory import DeviceBuffer
 
 Argument = DeviceBuffer | int | float | np.generic | NDArray[Any]
@@ -55,13 +55,21 @@ class Kernels:
         return twin
 
     def launch(
-        self, name: str, grid: tuple[int, ...], block: tuple[int, ...], *arguments: Argument
+        self,
+        name: str,
+        grid: tuple[int, ...],
+        block: tuple[int, ...],
+        *arguments: Argument,
+        shared_bytes: int = 0,
     ) -> None:
         function = call("cuModuleGetFunction", self._module.handle, name.encode())
         values = [_as_array(argument) for argument in arguments]
         pointers = np.array([value.ctypes.data for value in values], np.uint64)
-        sizes = (*grid, 1, 1)[:3] + (*block, 1, 1)[:3]
-        call("cuLaunchKernel", function, *sizes, 0, self._stream.handle, pointers.ctypes.data, 0)
+        sizes = (*grid, 1, 1)[:3] + (*block, 1, 1)[:3] + (shared_bytes,)
+        if shared_bytes:
+            limit = bindings().CUfunction_attribute.CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES
+            call("cuFuncSetAttribute", function, limit, shared_bytes)
+        call("cuLaunchKernel", function, *sizes, self._stream.handle, pointers.ctypes.data, 0)
 
 
 def _as_array(argument: Argument) -> NDArray[Any]:

@@ -64,6 +64,7 @@ class StagedBuffer(DeviceBuffer):
         release_with(memory, call, "cuMemFreeHost", self._pinned)
         self.host: NDArray[np.uint8] = np.frombuffer(memory, np.uint8)
         self.host[:] = 0
+        self.host_bytes = self.host.data
 
     def upload(self, stream: Stream) -> None:
         call("cuMemcpyHtoDAsync", self.address, self._pinned, self.nbytes, stream.handle)

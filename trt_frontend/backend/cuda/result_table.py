@@ -3,7 +3,7 @@
 import ctypes
 import mmap
 import struct
-import weakref
+import sys
 from collections.abc import Mapping
 from itertools import accumulate
 from typing import Any
@@ -24,18 +24,30 @@ _LENT_BLOCKS = 3
 
 
 class _Block:
-    """Ordinary memory, pinned for as long as this object lives. Arrays over it may live longer."""
+    """Ordinary memory, pinned for as long as this object lives. Arrays over it may live longer.
 
-    def __init__(self, nbytes: int, offsets: list[int]) -> None:
-        self.memory = mmap.mmap(-1, nbytes, flags=mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS)
-        self.count: Any = ctypes.c_int32.from_buffer(self.memory)
-        address = ctypes.addressof(self.count)
+    Every view of a column has `whole` as its base, whose references so tell whether any is left.
+    """
+
+    def __init__(self, capacity: int, columns: Columns) -> None:
+        types = [np.dtype((dtype, shape)) for dtype, shape in columns.values()]
+        sizes = [-(-capacity * each.itemsize // _ALIGNMENT) * _ALIGNMENT for each in types]
+        *offsets, nbytes = accumulate(sizes, initial=_ALIGNMENT)
+        memory = mmap.mmap(-1, nbytes, flags=mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS)
+        start = ctypes.c_int32.from_buffer(memory)
+        address = ctypes.addressof(start)
         call("cuMemHostRegister", address, nbytes, bindings().CU_MEMHOSTREGISTER_DEVICEMAP)
-        release_with(self, _unpin, self.count)
+        release_with(self, _unpin, start)
         mapped = int(call("cuMemHostGetDevicePointer", address, 0))
         pointers = [mapped, *(mapped + offset for offset in offsets)]
         self.pointers = POINTERS.pack(*pointers, *[0] * (8 - len(pointers)))
-        self.loan: weakref.ref[Any] | None = None
+        self.count = memoryview(memory)[:4].cast("i")
+        self.whole = np.frombuffer(memory, np.uint8)
+        self.columns: list[tuple[str, NDArray[Any]]] = [
+            (name, np.ndarray(capacity, dtype, self.whole, offset))
+            for name, dtype, offset in zip(columns, types, offsets, strict=True)
+        ]
+        self.own_references = sys.getrefcount(self.whole)
 
 
 def _unpin(start: Any) -> None:
@@ -52,35 +64,26 @@ class ResultTable:
 
     def __init__(self, capacity: int, columns: Columns) -> None:
         self._capacity = capacity
-        types = [np.dtype((dtype, (capacity, *shape))) for dtype, shape in columns.values()]
-        sizes = [-(-each.itemsize // _ALIGNMENT) * _ALIGNMENT for each in types]
-        *offsets, end = accumulate(sizes, initial=_ALIGNMENT)
-        self._names = list(columns)
-        self._record = np.dtype({"names": self._names, "formats": types, "offsets": offsets})
-        self._blocks = [_Block(end, offsets) for _ in range(_LENT_BLOCKS + 1)]
+        self._blocks = [_Block(capacity, columns) for _ in range(_LENT_BLOCKS + 1)]
         self._current = self._blocks[-1]
-        self._whole_block = ctypes.c_uint8 * end
 
     def begin(self) -> bytes:
         """Choose an empty block for the next frame, and return its `POINTERS`."""
         for block in self._blocks:
-            if not block.loan or block.loan() is None:
+            if sys.getrefcount(block.whole) == block.own_references:
                 break
         self._current = block
-        block.count.value = 0
+        block.count[0] = 0
         return block.pointers
 
     def rows(self, pending: Stream | None = None) -> dict[str, NDArray[Any]]:
         """Return the filled rows, waiting for the stream that fills them if it is `pending`."""
         block = self._current
-        loan: Any = self._whole_block.from_buffer(block.memory)
-        record: Any = np.ndarray((), self._record, loan)
-        rows: dict[str, NDArray[Any]] = {name: record[name] for name in self._names}
+        rows = {name: column[:] for name, column in block.columns}
         if pending:  # only now, so that making the arrays overlaps its work
             pending.synchronize()
-        if (count := block.count.value) < self._capacity:
-            rows = {name: column[:count] for name, column in rows.items()}
+        if (count := block.count[0]) < self._capacity:
+            rows = {name: column[:count] for name, column in block.columns}
         if block is self._blocks[-1]:
             return {name: column.copy() for name, column in rows.items()}
-        block.loan = weakref.ref(loan)
         return rows
