@@ -18,6 +18,8 @@ from trt_frontend.geometry.lenses.models import (
     make_lens,
     model_named,
 )
+from trt_frontend.geometry.lenses.pinhole import RadialTangential
+from trt_frontend.geometry.lenses.ray_table import RayTable
 
 
 @dataclass(frozen=True, init=False, eq=False)
@@ -144,6 +146,11 @@ class Camera:
         with np.errstate(all="ignore"):
             pixels[:, 0], pixels[:, 1] = u, v = self._lens.project(*given.T)
             return _blanked(pixels, u + v)
+
+    @property
+    def ray_table(self) -> RayTable | None:
+        """What `rays` looks up, in the models that have no formula for it."""
+        return self._lens.table if isinstance(self._lens, RadialTangential) else None
 
     @cached_property
     def _lens(self) -> Lens:

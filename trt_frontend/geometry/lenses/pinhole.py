@@ -50,7 +50,7 @@ class RadialTangential(Pinhole):
         self._max_r2 = np.tan(self._angles[-1]) ** 2
 
     def rays(self, pixels: NDArray[np.float64]) -> tuple[Row, Row]:
-        x, y = self._table(pixels)
+        x, y = self.table(pixels)
         return x, y
 
     def _distort(self, x: Row, y: Row) -> tuple[Row, Row]:
@@ -77,7 +77,7 @@ class RadialTangential(Pinhole):
         return np.asarray((r2 <= self._max_r2) & (direct.real > np.abs(mirrored)))
 
     @cached_property
-    def _table(self) -> RayTable:
+    def table(self) -> RayTable:
         return RayTable(*self._size, self._undistort, _TABLE_TOLERANCE_PX / self._fx)
 
     def _undistort(self, pixels: Row) -> Row:

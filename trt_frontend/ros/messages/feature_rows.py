@@ -42,11 +42,19 @@ def field_layouts(dtype: np.dtype[Any]) -> list[dict[str, Any]]:
     ]
 
 
+def row_type_of(features: Features, tracked: bool = False) -> np.dtype[Any]:
+    descriptors = features.descriptors
+    return _row_type(features.descriptor_kind, descriptors.dtype, descriptors.shape[1], tracked)
+
+
 def rows_of(features: Features, xyz: NDArray[Any] | None, tracked: bool = False) -> NDArray[Any]:
     """Return a record for each keypoint. `tracked` adds `id` and `age`, for the caller to fill."""
-    descriptors = features.descriptors
-    dtype = _row_type(features.descriptor_kind, descriptors.dtype, descriptors.shape[1], tracked)
-    rows: NDArray[Any] = np.zeros(len(features), dtype)
+    rows: NDArray[Any] = np.zeros(len(features), row_type_of(features, tracked))
+    fill_rows(rows, features, xyz)
+    return rows
+
+
+def fill_rows(rows: NDArray[Any], features: Features, xyz: NDArray[Any] | None) -> None:
     rows["x"], rows["y"], rows["z"] = (np.nan,) * 3 if xyz is None else xyz.T
     rows["u"], rows["v"] = features.keypoints.T
     rows["score"] = features.scores
@@ -54,8 +62,7 @@ def rows_of(features: Features, xyz: NDArray[Any] | None, tracked: bool = False)
     rows["size"] = CELL_SIZE if features.sizes is None else features.sizes
     rows["octave"] = 0 if features.octaves is None else features.octaves
     column = rows[features.descriptor_kind]
-    column[:] = descriptors.view(column.dtype)
-    return rows
+    column[:] = features.descriptors.view(column.dtype)
 
 
 def descriptor_field(msg: Any) -> str:

@@ -7,6 +7,7 @@ Needs no ROS, so that bags get the same bytes as topics.
 from __future__ import annotations
 
 import functools
+import io
 import struct
 import sys
 from typing import Any, NamedTuple
@@ -16,7 +17,7 @@ from numpy.typing import NDArray
 
 from trt_frontend.errors import ImageError
 from trt_frontend.results import Features, Tracks
-from trt_frontend.ros.messages.feature_rows import field_layouts, rows_of
+from trt_frontend.ros.messages.feature_rows import field_layouts, fill_rows, row_type_of, rows_of
 
 LITTLE_ENDIAN_CDR = b"\0\1\0\0"
 _STAMP = struct.Struct("<4siI")
@@ -65,8 +66,14 @@ def without_stamp(content: bytes) -> bytes:
 def features_to_bytes(
     features: Features, stamp_ns: int, frame_id: str, rays: NDArray[np.float32] | None
 ) -> bytes:
-    is_dense = rays is not None and not np.isnan(rays).any()
-    return cloud_to_bytes(rows_of(features, rays), stamp_ns, frame_id, is_dense)
+    """The rows are written straight into the message, since they may take a megabyte."""
+    dtype, count = row_type_of(features), len(features)
+    head = _cloud_head(dtype, count, stamp_ns, frame_id)
+    # Unlike a bytearray, this becomes `bytes` with no copy, once no array looks into it.
+    message = io.BytesIO(head.ljust(len(head) + count * dtype.itemsize + 1, b"\0"))
+    fill_rows(np.ndarray(count, dtype, message.getbuffer(), len(head)), features, rays)
+    message.getbuffer()[-1] = rays is not None and not np.count_nonzero(np.isnan(rays))
+    return message.getvalue()
 
 
 def tracks_to_bytes(tracks: Tracks, stamp_ns: int, frame_id: str) -> bytes:
@@ -77,16 +84,26 @@ def tracks_to_bytes(tracks: Tracks, stamp_ns: int, frame_id: str) -> bytes:
 
 def cloud_to_bytes(rows: NDArray[Any], stamp_ns: int, frame_id: str, is_dense: bool) -> bytes:
     """Serialise an array of records as a `sensor_msgs/PointCloud2`."""
+    head = _cloud_head(rows.dtype, len(rows), stamp_ns, frame_id)
+    return b"".join((head, rows.view(np.uint8).data, bytes([is_dense])))
+
+
+def _cloud_head(dtype: np.dtype[Any], count: int, stamp_ns: int, frame_id: str) -> bytes:
+    """All that comes before the rows. Only `is_dense` follows them."""
+    stamp = _STAMP.pack(LITTLE_ENDIAN_CDR, *divmod(stamp_ns, 10**9))
+    return stamp + _after_stamp(dtype, count, frame_id)
+
+
+@functools.lru_cache(maxsize=16)
+def _after_stamp(dtype: np.dtype[Any], count: int, frame_id: str) -> bytes:
+    nbytes = count * dtype.itemsize
     return b"".join(
         (
-            _STAMP.pack(LITTLE_ENDIAN_CDR, *divmod(stamp_ns, 10**9)),
             padded_string(frame_id),
-            _TWO.pack(1, len(rows)),
-            _described(rows.dtype),
-            _FLAG_AND_TWO.pack(sys.byteorder == "big", rows.itemsize, rows.nbytes),
-            _ONE.pack(rows.nbytes),
-            rows.view(np.uint8).data,
-            bytes([is_dense]),
+            _TWO.pack(1, count),
+            _described(dtype),
+            _FLAG_AND_TWO.pack(sys.byteorder == "big", dtype.itemsize, nbytes),
+            _ONE.pack(nbytes),
         )
     )
 

@@ -12,6 +12,8 @@ from trt_frontend.backend.cuda.frames import Frame
 from trt_frontend.errors import CalibrationError, FrontendError
 from trt_frontend.features.drawing import draw_features
 from trt_frontend.features.extractors import EXTRACTORS
+from trt_frontend.features.rays import CudaRays
+from trt_frontend.geometry.camera import Camera
 from trt_frontend.results import Features
 from trt_frontend.ros.messages.sensors import image_to_msg
 from trt_frontend.ros.messages.wire import features_to_bytes
@@ -53,6 +55,9 @@ class ExtractorNode(FrontendNode[CameraNodeParameters]):
         self._masking = self.read_parameters(MaskingParameters)
         groups, prefixes = self.options.camera_groups, self.options.prefixes
         self._clouds = {p: self.create_output(PointCloud2, f"{p}features") for p in prefixes}
+        on_gpu, most = self.processor.device == "cuda", self.processor.parameters.max_keypoints
+        self._rays = {prefix: CudaRays(most) if on_gpu else Camera.rays for prefix in prefixes}
+        self.resources.callback(self._rays.clear)
         self._overlays = {
             first: self.create_output(Image, beside(self, f"{first}features", "image"))
             for first, *_ in groups
@@ -98,15 +103,23 @@ class ExtractorNode(FrontendNode[CameraNodeParameters]):
         masks = {prefix: self._mask(prefix, image, bundle) for prefix, image in images.items()}
         heard = [prefix for prefix in images if self._clouds[prefix].subscribers()]
         # With no listener at all, diagnostics still show whether the extractor works, and how fast.
-        now = heard if any(self._clouds[prefix].is_wanted for prefix in images) else list(images)
+        is_wanted = heard or any(self._clouds[prefix].is_wanted for prefix in images)
+        now = heard if is_wanted else list(images)
         found = dict(zip(now, self._features(now, frames, masks), strict=True))
         # All are made before any goes out, so that a pair comes out whole or not at all.
-        views = {p: self._observe(p, frames[p], masks[p], found.get(p)) for p in images}
+        cameras = {prefix: self._camera(prefix, frame) for prefix, frame in frames.items()}
+        rays = {p: self._rays[p](lens, found[p].keypoints) for p in heard if (lens := cameras[p])}
+        for prefix in heard:
+            header = images[prefix].stamp_ns, images[prefix].frame_id
+            self._clouds[prefix].send(features_to_bytes(found[prefix], *header, rays.get(prefix)))
+        views = {
+            p: Observation(found[p], cameras[p], frames[p], rays=rays.get(p))
+            if p in found
+            else self._defer(frames[p], masks[p], cameras[p])
+            for p in images
+        }
         for prefix, view in views.items():
             self._clouds[prefix].share(view, images[prefix])
-        for prefix in heard:
-            view, header = views[prefix], (images[prefix].stamp_ns, images[prefix].frame_id)
-            self._clouds[prefix].send(features_to_bytes(view.features, *header, view.rays))
         if (overlay := self._overlays[first := prefixes[0]]).is_wanted:
             drawn = draw_features(frames[first].pixels, views[first].features)
             overlay.publish(image_to_msg(drawn, bundle.lead.header))
@@ -115,7 +128,12 @@ class ExtractorNode(FrontendNode[CameraNodeParameters]):
         self, prefixes: list[str], frames: dict[str, Frame], masks: dict[str, Frame | None]
     ) -> list[Features]:
         if len(prefixes) < 2:
-            return [self.processor.extract(frames[each], masks[each]) for each in prefixes]
+            # Where no other node could share a frame's upload, its bare pixels are quicker.
+            is_alone = len(self.hub.outputs) == len(self._clouds) + len(self._overlays)
+            extract = self.processor.extract
+            return [
+                extract(frames[p].pixels if is_alone else frames[p], masks[p]) for p in prefixes
+            ]
         found = self.processor.extract_batch(map(frames.get, prefixes), map(masks.get, prefixes))
         return list(found)
 
@@ -124,17 +142,16 @@ class ExtractorNode(FrontendNode[CameraNodeParameters]):
         fixed = masking.mask_for(image.frame())
         return self._masking.added_to(fixed, masking.detections_for(image, bundle))
 
-    def _observe(
-        self, prefix: str, frame: Frame, mask: Frame | None, features: Features | None
-    ) -> Observation:
-        """With no `features`, a node of this process gets them if it asks, on its own thread."""
-        calibration, camera = self._cameras[prefix].calibration, None
+    def _camera(self, prefix: str, frame: Frame) -> Camera | None:
+        calibration = self._cameras[prefix].calibration
         try:
-            camera = calibration.camera((frame.width, frame.height))
+            return calibration.camera((frame.width, frame.height))
         except CalibrationError as error:
             self.health.problem(f"ignoring {calibration.topic.name}, so rays are NaN: {error}")
-        if features is not None:
-            return Observation(features, camera, frame)
+            return None
+
+    def _defer(self, frame: Frame, mask: Frame | None, camera: Camera | None) -> Observation:
+        """A node of this process gets the features if it asks, on its own thread."""
         extract = partial(self.processor.extract, frame, mask)
         self._deferred.add(view := DeferredObservation(extract, self._like, camera, frame))
         return view
