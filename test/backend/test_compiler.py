@@ -7,9 +7,11 @@ import pytest
 from trt_frontend.backend.cuda import compiler
 from trt_frontend.detection import cuda as detector
 from trt_frontend.errors import DeviceError
+from trt_frontend.features import rays
 from trt_frontend.features.matching import cuda as matching
 from trt_frontend.features.orb import cuda as orb
 from trt_frontend.features.superpoint import cuda as superpoint
+from trt_frontend.features.superpoint import stem_cuda
 from trt_frontend.imaging import grey_cuda
 from trt_frontend.tracking.flow import cuda as flow
 
@@ -21,7 +23,9 @@ VARIANTS = [
     (flow.SOURCE, flow.DEFINES),
     (matching.SOURCE, {}),
     (orb.SOURCE, orb.DEFINES),
-    (superpoint.STEM_SOURCE, {}),
+    (rays.SOURCE, rays.DEFINES),
+    (stem_cuda.SOURCE, {}),
+    (stem_cuda.LATER_SOURCE, {}),
     (superpoint.SOURCE, superpoint.defines("float32", "float32", "float32", "float32", 256)),
     (superpoint.SOURCE, superpoint.defines("float16", "float16", "float16", "float16", 64)),
     (superpoint.SOURCE, superpoint.defines("float32", "float16", "float32", "int8", 1024)),

@@ -42,8 +42,8 @@ def test_masking_clears_the_walkers_and_keeps_the_budget(models, data, name):
     detector = Detector(models / "yolov8n.onnx", device="cpu")
     extractor, every = OrbExtractor(), 3
     if name == "superpoint":
-        # Only about 800 points pass its threshold here, so a budget of 1000 is never spent.
-        extractor, every = SuperPointExtractor(models / "superpoint.onnx", 500, "cpu"), 10
+        # Only about 800 points pass its threshold here, so weaker ones must replace the masked.
+        extractor, every = SuperPointExtractor(models / "superpoint.onnx", device="cpu"), 10
     removed, total = masking_effect(detector, extractor, data, every)
     assert removed >= 0.9
     assert total == pytest.approx(1, abs=0.05)

@@ -1,4 +1,4 @@
-"""The first two layers, which leave the graph for a kernel of ours."""
+"""The first layers, which leave the graph for kernels of ours."""
 
 import numpy as np
 import onnx
@@ -6,18 +6,17 @@ import pytest
 from support.models.superpoint_weights import random_weights, run_onnx
 from support.quality import noise
 
-from trt_frontend.backend.cuda.driver import Stream, gpu
-from trt_frontend.backend.cuda.kernels import Kernels
+from trt_frontend.backend.cuda.driver import HOPPER, Stream, gpu
 from trt_frontend.backend.cuda.memory import DeviceBuffer
 from trt_frontend.backend.models import Model, read_model
 from trt_frontend.backend.onnx.cpu_network import CpuNetwork
 from trt_frontend.backend.onnx.quantization import quantize
 from trt_frontend.backend.trt.engine import pack, unpack
 from trt_frontend.backend.trt.engine_cache import cached_plan
-from trt_frontend.features.superpoint.cuda import STEM_SOURCE
 from trt_frontend.features.superpoint.layout import STEM_WHITE
 from trt_frontend.features.superpoint.parameters import SuperPointParameters
 from trt_frontend.features.superpoint.stem import split_stem
+from trt_frontend.features.superpoint.stem_cuda import CudaStem
 from trt_frontend.features.superpoint.weights.layers import INPUT, LAYERS, LayerWeights, build_onnx
 
 
@@ -32,10 +31,11 @@ def network(batch_norm=False):
     return Model("random", build_onnx(layers, {}))
 
 
-@pytest.mark.parametrize("batch_norm", [False, True])
-def test_the_two_parts_make_up_the_network(batch_norm):
+@pytest.mark.parametrize(("batch_norm", "later"), [(False, 0), (True, 3), (False, 9)])
+def test_the_two_parts_make_up_the_network(batch_norm, later):
     model, image = network(batch_norm), noise(40, 24) / 255
-    stem = split_stem(model, INPUT)
+    stem = split_stem(model, INPUT, later)
+    assert len(stem.later) == min(later, 6)  # the heads stay
     (pooled,) = run_onnx(stem.graph.content, image)
     assert pooled.shape == stem.pooled_shape((40, 24))
     found = CpuNetwork(stem.trunk).run({stem.pooled: pooled}).values()
@@ -85,19 +85,19 @@ def test_the_trunk_builds():
 
 
 @pytest.mark.gpu
-@pytest.mark.parametrize("batch_norm", [False, True])
-@pytest.mark.parametrize("size", [(16, 16), (24, 40), (37, 21), (200, 136)], ids=str)
-def test_the_kernel_computes_the_stem(batch_norm, size):
-    stem, image = split_stem(network(batch_norm), INPUT), noise(*size)
+@pytest.mark.parametrize(("batch_norm", "later"), [(False, 0), (True, 0), (False, 6), (True, 4)])
+@pytest.mark.parametrize("size", [(16, 16), (24, 40), (37, 21), (200, 136), (1100, 600)], ids=str)
+def test_the_kernels_compute_the_stem(batch_norm, later, size):
+    later = later if gpu().architecture == HOPPER else 0
+    stem, image = split_stem(network(batch_norm), INPUT, later), noise(*size)
     (expected,) = run_onnx(stem.graph.content, image / 255)
     fed = (image / STEM_WHITE).astype(np.float16)
     with gpu():
         stream = Stream()
         poison = np.full(expected.size, np.nan, np.float16)
-        grey, weights, pooled = (
-            DeviceBuffer.holding(each, stream) for each in (fed, stem.weights, poison)
-        )
-        arguments = grey, np.array(size, np.int32), weights, pooled
-        Kernels(STEM_SOURCE, stream).launch("stem", (5,), (128,), *arguments)
+        grey, pooled = (DeviceBuffer.holding(each, stream) for each in (fed, poison))
+        kernels = CudaStem(stem, stream)
+        scratch = kernels.scratch(size)
+        kernels.enqueue(grey, size, scratch, pooled)
         found = unpack(pooled.read(np.float16, stream), expected.shape)
-    assert np.abs(found - expected).max() < 2e-3 * np.abs(expected).max()
+    assert np.abs(found - expected).max() < (4e-3 if later else 2e-3) * np.abs(expected).max()

@@ -134,6 +134,18 @@ def test_the_budget_goes_to_the_strongest_on_the_mask(make):
     assert make(max_keypoints=2).extract(image, mask).keypoints.tolist() == POINTS[1:3]
 
 
+def test_masked_points_are_replaced_by_as_many_below_the_threshold(make):
+    image, mask = dots((160, 120), POINTS, VALUES), dots((160, 120), POINTS[1:])
+    extractor = make()
+    scores = extractor.extract(image).scores
+    extractor.update(score_threshold=float(scores[1:3].mean()))
+    assert extractor.extract(image).keypoints.tolist() == POINTS[:2]
+    assert_identical(extractor.extract(image, np.ones_like(image)), extractor.extract(image))
+    assert extractor.extract(image, mask).keypoints.tolist() == POINTS[1:3]
+    extractor.update(min_score_threshold=1)
+    assert extractor.extract(image, mask).keypoints.tolist() == POINTS[1:2]
+
+
 def test_threshold_radius_and_border_change_live(make):
     points = [[15, 20], [18, 20], [3, 50]]
     extractor, image = make(), dots((160, 120), points, [255, 225, 250])

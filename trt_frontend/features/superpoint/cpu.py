@@ -35,7 +35,7 @@ class CpuSuperPoint(Pipeline[SuperPointParameters]):
         heat, dense, dense_map = self._infer(prepare_on_cpu(image, parameters))
         heat = heat[: content[1], : content[0]]
 
-        x, y = _suppress(heat, parameters.score_threshold, parameters.nms_radius)
+        x, y = _suppress(heat, parameters.lowest_threshold(mask is not None), parameters.nms_radius)
         margin = np.minimum(np.minimum(x, heat.shape[1] - 1 - x), np.minimum(y, len(heat) - 1 - y))
         points = np.stack([x, y], axis=1).astype(np.float32)
         if parameters.subpixel:
@@ -43,9 +43,11 @@ class CpuSuperPoint(Pipeline[SuperPointParameters]):
         scale = np.array([image.width / content[0], image.height / content[1]], np.float32)
         keypoints = points * scale + (scale - 1) / 2
         wanted = margin >= parameters.border
+        # Weaker points suppress no stronger ones, so these are all that there are with no mask.
+        due = np.count_nonzero(heat[y, x][wanted] > np.float32(parameters.score_threshold))
         if mask:
             wanted &= unmasked(mask.pixels, keypoints)
-        kept = np.flatnonzero(wanted)[: parameters.max_keypoints]
+        kept = np.flatnonzero(wanted)[: min(int(due), parameters.max_keypoints)]
 
         cells = (points[kept] - np.float32(CELL_CENTRE)) * self._format.cells_per_pixel(dense_map)
         return {

@@ -17,16 +17,15 @@ from trt_frontend.features.superpoint.descriptors import DescriptorFormat
 from trt_frontend.features.superpoint.layout import CELL, HEAT_MAP, STEM_WHITE, FeatureMap, Size
 from trt_frontend.features.superpoint.network import SuperPointNetwork
 from trt_frontend.features.superpoint.parameters import SuperPointParameters
+from trt_frontend.features.superpoint.stem_cuda import CudaStem
 from trt_frontend.results import INT8_DESCRIPTOR_SCALE
 
 SOURCE = Path(__file__).with_name("superpoint.cu")
-STEM_SOURCE = Path(__file__).with_name("stem.cu")
 
 _THREADS = 256
-_STEM_THREADS, _STEM_BLOCKS_PER_SM = 128, 2
-_KEY_BYTES = _TALLY_BYTES = 8
+_KEY_BYTES, _TALLY_BYTES = 8, 16
 _GEOMETRY = struct.Struct("6i2f")
-_SETTINGS = struct.Struct("f3i")
+_SETTINGS = struct.Struct("2f3i")
 
 
 def defines(
@@ -60,10 +59,7 @@ class CudaSuperPoint(GpuPipeline[SuperPointParameters]):
             self.pca: DeviceBuffer | np.uint64 = np.uint64(0)
             if pca := descriptors.pca:
                 self.pca = DeviceBuffer.holding(np.append(pca.mean, pca.basis), self.stream)
-            self.stem_launch = self.stem and (
-                Kernels(STEM_SOURCE, self.stream),
-                DeviceBuffer.holding(self.stem.weights, self.stream),
-            )
+            self.cuda_stem = self.stem and CudaStem(self.stem, self.stream)
 
     def bind(self, size: Size, stream: Stream) -> tuple[Binding, FeatureMap, FeatureMap]:
         shape = self.stem.pooled_shape(size) if self.stem else self.input.shape(size)
@@ -80,6 +76,7 @@ class CudaSuperPoint(GpuPipeline[SuperPointParameters]):
     def pack_settings(self, parameters: SuperPointParameters) -> bytes:
         return _SETTINGS.pack(
             parameters.score_threshold,
+            parameters.lowest_threshold(has_mask=True),
             parameters.nms_radius,
             parameters.border,
             parameters.subpixel,
@@ -88,7 +85,7 @@ class CudaSuperPoint(GpuPipeline[SuperPointParameters]):
 
 class _Plan:
     def __init__(self, owner: CudaSuperPoint, lane: Lane, width: int, height: int) -> None:
-        self._launch, self._stem = owner.kernels.launch, owner.stem_launch
+        self._launch, self._stem = owner.kernels.launch, owner.cuda_stem
         self._inputs = lane.inputs
         self._wanted, self._projection = owner.max_keypoints, (owner.pca, owner.dimensions)
         content, size = owner.input.fit(width, height)
@@ -112,6 +109,7 @@ class _Plan:
         pixels = heat[0] * heat[1]
         self.grey = DeviceBuffer(width * height)
         self._fitted = DeviceBuffer(2 * size[0] * size[1] if self._stem else 0)
+        self._maps = self._stem.scratch(size) if self._stem else []
         self._heat = DeviceBuffer(pixels * 4)
         self._decided_in = DeviceBuffer(pixels)
         self._tally = DeviceBuffer(_TALLY_BYTES)
@@ -139,7 +137,7 @@ class _Plan:
             launch("suppress", self._heat_grid, PIXEL_BLOCK, *frame, *state)
         selection = tally, self._candidates, self._wanted, self._chosen
         launch("select_keypoints", (1,), (SELECT_THREADS,), self._inputs, *selection)
-        chosen = tally, self._chosen, self._wanted
+        chosen = tally, self._chosen
         sampling = *dense, self._cells_per_pixel, *self._projection
         launch("describe", (self._wanted + SLACK,), (_THREADS,), *frame, *chosen, *sampling)
 
@@ -147,10 +145,8 @@ class _Plan:
         (fed,), image = self._network.inputs.values(), self._image
         prepared, white = (self._fitted, STEM_WHITE) if self._stem else (fed.buffer, 255.0)
         arguments = self.grey, self._geometry, prepared, image.as_argument(), white
-        self._launch("prepare", pixel_grid(image.width, image.height), PIXEL_BLOCK, *arguments)
+        size = image.width, image.height
+        self._launch("prepare", pixel_grid(*size), PIXEL_BLOCK, *arguments)
         if self._stem:
-            kernels, weights = self._stem
-            grid = (_STEM_BLOCKS_PER_SM * gpu().sm_count,)
-            size = np.array([image.width, image.height], np.int32)
-            kernels.launch("stem", grid, (_STEM_THREADS,), prepared, size, weights, fed.buffer)
+            self._stem.enqueue(prepared, size, self._maps, fed.buffer)
         self._network.enqueue()

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from trt_frontend.backend.cuda.driver import HOPPER, gpu
 from trt_frontend.backend.cuda.frames import Frame
 from trt_frontend.backend.models import InputSpec, Model, Tensors
 from trt_frontend.backend.network import Network, Rewrite, Runtime
@@ -23,6 +24,7 @@ if TYPE_CHECKING:
     from trt_frontend.features.superpoint.stem import Stem
 
 _LOWEST_PROBABILITY = -0.5  # quantised ones undershoot
+_LATER_LAYERS = 6  # the rest of the encoder
 _HEADS = {layout.LOGITS: "logits", layout.PROBABILITIES: "probabilities", 1: "a heat map"}
 
 
@@ -44,10 +46,11 @@ class SuperPointNetwork(Network[SuperPointParameters, layout.InputLayout]):
     def stem(self) -> "Stem | None":
         from trt_frontend.features.superpoint.stem import split_stem  # which imports onnx
 
-        return split_stem(self.model, self.inputs.name)
+        has_warpgroups = gpu().architecture == HOPPER and self.parameters.precision == "fp16"
+        return split_stem(self.model, self.inputs.name, _LATER_LAYERS if has_warpgroups else 0)
 
     def rewrite(self) -> Rewrite | None:
-        """Leave the first two layers to stem.cu, so that the engine holds only the rest."""
+        """Leave the first layers to our kernels, so that the engine holds only the rest."""
         may_split = self.parameters.precision != "fp32" and self.parameters.dla_core < 0
         if not (may_split and self.inputs.batch == 1 and self.stem):
             return None

@@ -17,6 +17,9 @@ class SuperPointParameters(EngineParameters, ExtractorParameters):
         "", "ONNX file, engine, checkpoint, .wts file or hub id. Empty: Magic Leap's, from the hub."
     )
     score_threshold: float = setting(0.005, "Keypoints score above this.", (0, 1), live=True)
+    min_score_threshold: float = setting(
+        0.0005, "Keypoints that replace masked ones score above this.", (0, 1), live=True
+    )
     nms_radius: int = setting(4, "Keypoints are more than this many px apart.", (0, 32), live=True)
     border: int = setting(4, "Margin without keypoints, in px.", (0, 1024), live=True)
     subpixel: bool = setting(False, "Refine positions to a fraction of a pixel.", live=True)
@@ -38,3 +41,6 @@ class SuperPointParameters(EngineParameters, ExtractorParameters):
         (SMALLEST_SIDE, 8192),
     )
     fixed_size: bool = setting(False, "Build for `image_size` alone; other sizes are fitted to it.")
+
+    def lowest_threshold(self, has_mask: bool) -> float:
+        return min(self.score_threshold, self.min_score_threshold if has_mask else 1)

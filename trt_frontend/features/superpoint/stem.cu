@@ -34,13 +34,6 @@ __device__ inline uint2 load_again(const uint2* from) {
   return value;
 }
 
-// With a branch instead, the multiplications around the store could not be interleaved.
-__device__ inline void store_if(bool wanted, u32* to, u32 value) {
-  asm volatile("{ .reg .pred p; setp.ne.u32 p, %0, 0; @p st.global.u32 [%1], %2; }"
-               :
-               : "r"((u32)wanted), "l"(to), "r"(value));
-}
-
 // The first layer, for the tile and one pixel around it, 16 pixels to a warp at a time. A pixel's
 // row of `a` is its nine taps, then a 1 for the bias. Outside the input, results are zero.
 __device__ inline void first_layer(const float16* input, const Weights& weights, int2 corner,
@@ -180,13 +173,9 @@ extern "C" __global__ void __launch_bounds__(32 * WARPS, 2)
     load_ahead(next = next_after(corner, gridDim.x));
 
     second_layer(hidden, filters, bias, [&](int side, int row, float4 upper, float4 lower) {
-      // A channel whose norm's scale is negative needs the minimum, and has been negated.
-      const auto pool = [](float a, float b, float c, float d, float scale, float shift) {
-        const float scaled = fmaxf(fmaxf(a, b), fmaxf(c, d)) * fabsf(scale);
-        return (scale < 0 ? fminf(scaled, 0) : fmaxf(scaled, 0)) + shift;
-      };
-      const u32 pair = pair_of(pool(upper.x, upper.y, lower.x, lower.y, scale.x, shift.x),
-                               pool(upper.z, upper.w, lower.z, lower.w, scale.y, shift.y));
+      const float even = largest(upper.x, upper.y, lower.x, lower.y);
+      const float odd = largest(upper.z, upper.w, lower.z, lower.w);
+      const u32 pair = pair_of(rectify(even, scale.x, shift.x), rectify(odd, scale.y, shift.y));
       const int x = corner.x / 2 + 4 * side + lane % 4, y = (corner.y + row) / 2;
       store_if(x < size.x / 2 && y < size.y / 2,
                pooled + (y * (size.x / 2) + x) * (CHANNELS / 2) + 8 * warp + lane / 4, pair);

@@ -6,7 +6,7 @@
 constexpr int CELL = 8, THREADS = 256;
 
 struct Settings {
-  float threshold;
+  float threshold, masked_threshold;
   int radius, border, subpixel;
 };
 
@@ -17,7 +17,8 @@ struct Geometry {
 };
 
 struct Tally {
-  int candidates, chosen;
+  int candidates, surplus;  // the latter beyond those that there would be with no mask
+  int chosen, rows;
 };
 
 typedef signed char int8;
@@ -62,7 +63,7 @@ struct Heat {
     if (x >= geometry.heat_width || y >= geometry.heat_height) return;
     scores[y * geometry.heat_width + x] = score;
     decided_in[y * geometry.heat_width + x] = 0;
-    if (x == 0 && y == 0) tally->candidates = 0;
+    if (x == 0 && y == 0) tally->candidates = tally->surplus = 0;
   }
 };
 
@@ -108,6 +109,8 @@ __device__ inline u64 make_key(float score, int x, int y) {
   return ((u64)__float_as_uint(score) << 32 | scramble(x, y)) << 1;
 }
 
+__device__ inline float score_of(u64 key) { return __uint_as_float(key >> 33); }
+
 // The keypoint's position in network pixels. Neighbours are read only where both exist.
 __device__ inline float2 refine(const float* heat, const Geometry& geometry, int x, int y,
                                 bool subpixel) {
@@ -136,10 +139,11 @@ extern "C" __global__ void suppress(const Inputs* inputs, Geometry geometry, con
   const auto [x, y] = thread_pixel();
   const int width = geometry.heat_width, height = geometry.heat_height, lane = threadIdx.x;
   const Settings settings = inputs->settings;
+  const float threshold = inputs->mask.data ? settings.masked_threshold : settings.threshold;
   const auto key_at = [&](int column, int row) -> u64 {
     const float score = heat[row * width + column];
     const int decided = decided_in[row * width + column];
-    const bool competes = score > settings.threshold && (decided == 0 || decided == round);
+    const bool competes = score > threshold && (decided == 0 || decided == round);
     return competes ? make_key(score, column, row) : 0;
   };
 
@@ -175,18 +179,22 @@ extern "C" __global__ void suppress(const Inputs* inputs, Geometry geometry, con
 
   if (!kept || min(min(x, width - 1 - x), min(y, height - 1 - y)) < settings.border) return;
   const float2 point = in_image(refine(heat, geometry, x, y, settings.subpixel), geometry);
-  if (unmasked(inputs->mask, point.x, point.y, geometry.image_width, geometry.image_height))
-    candidates[atomicAdd(&tally->candidates, 1)] = key;
+  const bool is_wanted =
+      unmasked(inputs->mask, point.x, point.y, geometry.image_width, geometry.image_height);
+  if (is_wanted) candidates[atomicAdd(&tally->candidates, 1)] = key;
+  if (const int surplus = is_wanted - (score_of(key) > settings.threshold))
+    atomicAdd(&tally->surplus, surplus);
 }
 
 // One block writes at most `wanted` + SLACK keys to `chosen`, and the final count to `results`.
 extern "C" __global__ void __launch_bounds__(SELECT_THREADS)
     select_keypoints(const Inputs* inputs, Tally* tally, const u64* candidates, int wanted,
                      u64* chosen) {
+  wanted = min(wanted, tally->candidates - tally->surplus);
   const int written = gather_largest(candidates, tally->candidates, wanted, chosen);
   if (threadIdx.x == 0) {
     tally->chosen = written;
-    *inputs->results.count = min(written, wanted);
+    *inputs->results.count = tally->rows = min(written, wanted);
   }
 }
 
@@ -196,11 +204,11 @@ __device__ inline float inverse_length(float squares) {
 }
 
 // One block describes one chosen keypoint, and one thread every 256th channel. Cell positions are
-// clamped to the map. The row is below `wanted`, which `results` holds. `pca` is null, or the mean
-// followed by the channels x dimensions basis.
+// clamped to the map. The row is below `max_keypoints`, which `results` holds. `pca` is null, or
+// the mean followed by the channels x dimensions basis.
 extern "C" __global__ void __launch_bounds__(THREADS)
     describe(const Inputs* inputs, Geometry geometry, const float* heat, const Tally* tally,
-             const u64* chosen, int wanted, const DENSE* dense, MapLayout layout,
+             const u64* chosen, const DENSE* dense, MapLayout layout,
              float2 cells_per_pixel, const float* pca, int dimensions) {
   __shared__ float blended[CHANNELS];
   constexpr int SHARE = (CHANNELS + THREADS - 1) / THREADS;
@@ -208,12 +216,12 @@ extern "C" __global__ void __launch_bounds__(THREADS)
   const Results& results = inputs->results;
   const u64 key = chosen[blockIdx.x];
   const int thread = threadIdx.x, row = count_larger<THREADS>(chosen, tally->chosen, key);
-  if (row >= wanted) return;
+  if (row >= tally->rows) return;
   const int2 pixel = unscramble(key >> 1);
   const float2 point = refine(heat, geometry, pixel.x, pixel.y, inputs->settings.subpixel);
   if (thread == 0) {
     results.keypoints[row] = in_image(point, geometry);
-    results.scores[row] = __uint_as_float(key >> 33);
+    results.scores[row] = score_of(key);
   }
 
   constexpr float CELL_CENTRE = (CELL - 1) / 2.f;

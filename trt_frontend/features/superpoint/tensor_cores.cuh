@@ -1,4 +1,4 @@
-// The matrix instructions of stem.cu: float16 operands, float32 sums.
+// The matrix instructions of stem.cu and convolve.cu: float16 operands, float32 sums.
 #pragma once
 #include "backend/cuda/image.cuh"
 #include "backend/cuda/tensor.cuh"
@@ -40,6 +40,24 @@ __device__ inline u32 pair_of(float low, float high) {
   pair = halves[0].bits | (u32)halves[1].bits << 16;
 #endif
   return pair;
+}
+
+// With a branch instead, the multiplications around the store could not be interleaved.
+__device__ inline void store_if(bool wanted, u32* to, u32 value) {
+  asm volatile("{ .reg .pred p; setp.ne.u32 p, %0, 0; @p st.global.u32 [%1], %2; }"
+               :
+               : "r"((u32)wanted), "l"(to), "r"(value));
+}
+
+__device__ inline float largest(float a, float b, float c, float d) {
+  return fmaxf(fmaxf(a, b), fmaxf(c, d));
+}
+
+// The ReLU and the norm. A channel whose scale is negative has been negated, so that pooling can
+// come first and still take the largest.
+__device__ inline float rectify(float sum, float scale, float shift) {
+  const float scaled = sum * fabsf(scale);
+  return (scale < 0 ? fminf(scaled, 0) : fmaxf(scaled, 0)) + shift;
 }
 
 #ifdef __CUDA_ARCH_FEAT_SM90_ALL
