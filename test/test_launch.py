@@ -1,24 +1,20 @@
 """The launch files under the real `ros2 launch`. Other packages' programs are stand-ins."""
 
-import contextlib
 import os
 import re
 import shlex
-import shutil
 import signal
 import subprocess
 import sys
 import time
 import uuid
 from importlib.util import find_spec
-from pathlib import Path
 from types import SimpleNamespace
 
 import cv2
 import numpy as np
 import pytest
 import yaml
-from support.processes import wait_until
 
 # Not imported: launch replaces the logger class, which hides later loggers from other tests.
 if not (find_spec("launch_ros") and find_spec("ros2launch")):
@@ -28,20 +24,18 @@ import rclpy
 from geometry_msgs.msg import PoseWithCovarianceStamped
 from lifecycle_msgs.srv import ChangeState
 from nav_msgs.msg import Odometry
-from rcl_interfaces.srv import GetParameters
-from rclpy.executors import SingleThreadedExecutor
-from rclpy.parameter import parameter_value_to_python
 from sensor_msgs.msg import Image, PointCloud, PointCloud2
+from support import bags
 from support.consumers import read_as_vins
+from support.launcher import COMMAND, PROFILE, ROOT, Launcher
+from tf2_msgs.msg import TFMessage
 from vision_msgs.msg import Detection2DArray
 
+from trt_frontend.geometry.poses import from_quaternion, invert
+from trt_frontend.recordings.simulation import Simulation, paths, rigs
 from trt_frontend.ros.environment import transport_environment
 from trt_frontend.ros.messages.sensors import image_to_msg, make_header
 
-ROOT = Path(__file__).parents[1]
-ROS2 = shutil.which("ros2") or str(Path(sys.executable).with_name("ros2"))
-PROFILE = "FASTRTPS_DEFAULT_PROFILES_FILE"
-COMMAND = f"{shlex.quote(sys.executable)} -m trt_frontend"
 PARENT = """
 from launch import LaunchDescription
 from launch.actions import GroupAction, IncludeLaunchDescription, OpaqueFunction
@@ -63,86 +57,6 @@ def generate_launch_description():
         OpaqueFunction(function=show),
     ])
 """
-
-
-class Launcher:
-    """Runs launch files against this checkout, and watches them from a ROS context of its own."""
-
-    def __init__(self, folder, node):
-        self.folder, self.node, self.namespace = folder, node, node.get_namespace()
-        self.process = None
-        self._executor = SingleThreadedExecutor(context=node.context)
-        self._executor.add_node(node)
-        self.provide("lib/trt_frontend/trt-frontend", f'exec {COMMAND} "$@"')
-        others = "usb_cam", "rtabmap_slam", "realsense2_camera", "rviz2"
-        for package in "trt_frontend", "nav2_lifecycle_manager", "nav2_map_server", *others:
-            self.provide(f"share/ament_index/resource_index/packages/{package}", "")
-
-    @property
-    def log(self):
-        return (self.folder / "output").read_text()
-
-    def provide(self, path, script):
-        (self.folder / path).parent.mkdir(parents=True, exist_ok=True)
-        (self.folder / path).write_text(f"#!/bin/sh\n{script}\n")
-        (self.folder / path).chmod(0o755)
-
-    def start(self, file, **arguments):
-        arguments = {"namespace": self.namespace} | arguments
-        words = [f"{name}:={value}" for name, value in arguments.items() if value]
-        environment = {k: v for k, v in os.environ.items() if not k.endswith("PROFILES_FILE")}
-        for name, first in (
-            ("AMENT_PREFIX_PATH", self.folder),
-            ("PATH", self.folder / "bin"),
-            ("PYTHONPATH", ROOT),
-        ):
-            environment[name] = os.pathsep.join(filter(None, [str(first), os.environ.get(name)]))
-        with (self.folder / "output").open("w") as output:
-            self.process = subprocess.Popen(
-                [ROS2, "launch", "--noninteractive", ROOT / "launch" / file, *words],
-                env=environment | {"ROS_LOG_DIR": str(self.folder), "PYTHONUNBUFFERED": "1"},
-                cwd=self.folder,
-                stdin=subprocess.DEVNULL,
-                stdout=output,
-                stderr=output,
-                start_new_session=True,
-            )
-
-    def wait_for(self, condition):
-        def spin():
-            self._executor.spin_once(timeout_sec=0.01)
-            return condition()
-
-        wait_until(spin)
-
-    def wait_for_text(self, text):
-        self.wait_for(lambda: text in self.log)
-
-    def listen(self, topic, kind=PointCloud2):
-        received = []
-        self.node.create_subscription(kind, topic, received.append, 100)
-        return received
-
-    def call(self, kind, service, request):
-        client = self.node.create_client(kind, service)
-        self.wait_for(client.service_is_ready)
-        reply = client.call_async(request)
-        self.wait_for(reply.done)
-        return reply.result()
-
-    def parameters(self, node, *names):
-        request = GetParameters.Request(names=names)
-        values = self.call(GetParameters, f"{node}/get_parameters", request).values
-        return [parameter_value_to_python(value) for value in values]
-
-    def stop(self):
-        self.process.send_signal(signal.SIGINT)
-        try:
-            self.process.wait(90)
-        finally:
-            with contextlib.suppress(ProcessLookupError):
-                os.killpg(self.process.pid, signal.SIGKILL)
-            print(self.log)
 
 
 @pytest.fixture
@@ -425,6 +339,42 @@ def test_the_pipeline_plays_a_data_set_through_every_node(launcher, data, models
     assert launcher.parameters("loop_closure", "device", "lossless") == ["cpu", True]
     assert "rviz shows map" in launcher.log
     assert "unknown parameter" not in launcher.log
+
+
+def test_a_bag_gives_the_base_in_the_map(launcher, tmp_path, device):
+    drive = Simulation(rigs.ground_robot(imu=None), paths.drive(), 3, 15)
+    names, bases = ("left", "right"), {}
+    mounts = (
+        drive.base_from_camera
+        @ invert(drive.rig.body_from_cameras[0])
+        @ drive.rig.body_from_cameras
+    )
+    links = [("base_link", *each) for each in zip(names, mounts, strict=True)]
+    entries = [("/tf_static", bags.transforms(*links))]
+    for shot in drive:
+        bases[shot.stamp_ns] = drive.pose(shot.stamp_ns) @ invert(mounts[0])
+        for name, view in zip(names, shot.views, strict=True):
+            entries.append((f"/{name}/camera_info", bags.camera_info(view.camera)))
+            entries.append((f"/{name}/image_raw", bags.picture(shot.stamp_ns, name, view.image)))
+    received, bag = launcher.listen("/tf", TFMessage), bags.record(tmp_path / "drive", *entries)
+    launcher.start("pipeline.launch.py", input=bag, device=device, publish_tf="true")
+    launcher.wait_for_text(f"Played {len(bases)} frames")
+    first, *_, last = bases
+
+    def newest(*frames):
+        sent = [each for message in received for each in message.transforms]
+        own = [each for each in sent if (each.header.frame_id, each.child_frame_id) == frames]
+        if own and (stamp := own[-1].header.stamp).sec * 10**9 + stamp.nanosec >= last - 10**8:
+            turn, way = own[-1].transform.rotation, own[-1].transform.translation
+            return from_quaternion((turn.x, turn.y, turn.z, turn.w), (way.x, way.y, way.z))
+        return None
+
+    chain = ("map", "odom"), ("odom", "base_link")
+    launcher.wait_for(lambda: all(newest(*link) is not None for link in chain))
+    found, true = newest(*chain[0]) @ newest(*chain[1]), invert(bases[first]) @ bases[last]
+    assert np.linalg.norm(true[:3, 3]) > 0.5
+    assert found == pytest.approx(true, abs=0.05)
+    assert launcher.log.count("with CUDA") == (2 if device == "cuda" else 0)
 
 
 def test_a_robot_preset_starts_its_driver_and_asks_for_the_gpu(launcher):

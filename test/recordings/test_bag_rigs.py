@@ -35,6 +35,13 @@ def assert_is_the_robots(rig):
     np.testing.assert_allclose(rig.imu.body_from_imu, in_first(IMU_POSE), atol=1e-9)
 
 
+def test_a_robot_with_no_wheel_odometry_still_has_its_base(tmp_path):
+    kept = [each for each in entries() if each[0] != "/wheel_odom"]
+    recording = open_recording(record(tmp_path / "robot", *kept))
+    assert recording.base_frame_id == "base_footprint"
+    np.testing.assert_allclose(recording.base_from_camera, POSES[0], atol=1e-9)
+
+
 @pytest.mark.parametrize("storage", ["db3", "mcap", "bag"])
 def test_a_robots_bag_gives_its_rig_and_every_sample_once(tmp_path, caplog, storage):
     path = record(tmp_path / "robot", *entries())

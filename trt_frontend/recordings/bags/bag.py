@@ -80,9 +80,11 @@ class Bag(Recording):
         self.imu_name, self.wheels_name = self._sensors.imu_topic, self._sensors.wheel_topic
         if self.imu_name and (sample := self.reader.first(self.imu_name)):
             self.imu_frame_id = sample.header.frame_id
-        if self.wheels_name and (sample := self.reader.first(self.wheels_name)):
-            self.base_frame_id = sample.child_frame_id
-            self.base_from_camera = self.transforms.find(self.base_frame_id, self.frame_ids[0])
+        sample = self.reader.first(self.wheels_name) if self.wheels_name else None
+        base = sample.child_frame_id if sample else self.transforms.base_of(self.frame_ids[0])
+        if base is not None:
+            self.base_frame_id = base
+            self.base_from_camera = self.transforms.find(base, self.frame_ids[0])
         used = *self.topics, self.depth_topic, self.imu_name, self.wheels_name
         for topic in filter(self.reader.is_unstamped, filter(None, used)):
             _log.warning(

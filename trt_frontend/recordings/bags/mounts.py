@@ -46,6 +46,10 @@ class StaticTransforms:
             return None
         return invert(self._turn(target_frame)) @ pose @ self._turn(source_frame)
 
+    def base_of(self, frame: str) -> str | None:
+        """By /tf_static alone, since a long bag's /tf takes a while to read."""
+        return _base_above(self._static, frame)
+
     def holds_apart(self, frames: Sequence[str]) -> bool:
         """Whether all are linked, and no two have the same pose."""
         poses = (self.find(*pair) for pair in combinations(frames, 2))
