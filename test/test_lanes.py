@@ -4,14 +4,25 @@ import numba
 import numpy as np
 import pytest
 
-from trt_frontend.lanes import aligned, clamped, load, pixel_squares, store, total, whole
+from trt_frontend.lanes import (
+    aligned,
+    clamped,
+    load,
+    pixel_squares,
+    positive,
+    quarters,
+    root,
+    store,
+    total,
+    whole,
+)
 
 
 def arithmetic(values, out):
     a, b = load(values, 1), load(values, 20)
     a += 2 * b - a * b
     store(out, 3, whole(clamped(a * 10.5 - 1, 7)))
-    return total(b)
+    return (total(positive(b) / root(b * b + 1)), *quarters(b))
 
 
 def squares(image, places, out):

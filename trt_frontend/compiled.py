@@ -13,13 +13,29 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 # Numba notices changes only in a function's own file. These are the others that it may use.
 _SHARED = (
     "compiled.py",
-    "lanes.py",
     "geometry/algebra.py",
+    "geometry/vectors.py",
+    "lanes.py",
+    "odometry/locating/problem.py",
+    "odometry/locating/sensitivity.py",
+    "odometry/locating/solving.py",
     "odometry/window/bundle.py",
+    "odometry/window/drift.py",
+    "odometry/window/landmarks.py",
+    "odometry/window/noise.py",
     "odometry/window/normal_equations.py",
+    "odometry/window/solver.py",
+    "odometry/window/uncertainty.py",
     "places/kernels/bits.py",
+    "places/matching/codes.py",
     "tracking/flow/method.py",
     "tracking/flow/sampling.py",
+    "tracking/labels.py",
+    "tracking/lens.py",
+    "tracking/median.py",
+    "tracking/stereo.py",
+    "tracking/table.py",
+    "tracking/transfer.py",
 )
 _VERSION = zlib.crc32(b"".join((Path(__file__).parent / name).read_bytes() for name in _SHARED))
 # Sums may be reordered, so that they vectorise. NaN and infinity keep their meaning.
@@ -28,10 +44,25 @@ _OPTIONS = {"error_model": "numpy", "fastmath": {"reassoc", "contract"}}
 
 def compiled(function: Function) -> Function:
     """Compile at the first call, and keep the result on disk."""
-    function.__qualname__ += f"_{_VERSION:x}"  # names the cache's files
-    return cast(Function, numba.njit(function, cache=True, nogil=True, **_OPTIONS))
+    return _cached(function, frees_gil=True)
+
+
+def brief(function: Function) -> Function:
+    """The same for microseconds of work, which keeps the GIL: getting it back can take longer."""
+    return _cached(function, frees_gil=False)
+
+
+def part(function: Function) -> Function:
+    """For what only compiled code calls. Python gets the function as it is written."""
+    return cast(Function, register_jitable(**_OPTIONS)(function))
 
 
 def inner(function: Function) -> Function:
-    """For what only compiled code calls, and makes no arrays. It is spared counting references."""
+    """The same for a function that makes no arrays. It is spared counting references."""
     return cast(Function, register_jitable(_nrt=False, forceinline=True, **_OPTIONS)(function))
+
+
+def _cached(function: Function, frees_gil: bool) -> Function:
+    function.__qualname__ += f"_{_VERSION:x}"  # names the cache's files
+    options = {"cache": True, "nogil": frees_gil, "no_cfunc_wrapper": True, **_OPTIONS}
+    return cast(Function, numba.njit(function, **options))

@@ -1,4 +1,4 @@
-"""SIMD for compiled code: 16 float32 or 8 float64 as one value, with +, - and *.
+"""SIMD for compiled code: 16 float32 or 8 float64 as one value, with +, -, * and /.
 
 Numba vectorises only long loops, and a patch's row or a pose's derivatives are short. LLVM splits
 these values into whatever registers the processor has. Each function's body says what it does, and
@@ -13,10 +13,11 @@ from typing import Any
 import numpy as np
 from llvmlite import ir
 from numba import types
+from numba.core import cgutils
 from numba.extending import lower_builtin, models, register_model, type_callable
 from numpy.typing import NDArray
 
-from trt_frontend.compiled import compiled
+from trt_frontend.compiled import brief
 
 Lanes = NDArray[Any]
 FLOATS, DOUBLES = 16, 8
@@ -40,6 +41,20 @@ def total(values: Lanes) -> Any:
     return values.sum()
 
 
+def quarters(values: Lanes) -> tuple[Any, ...]:
+    """Add up every fourth value, from each of the first four."""
+    return tuple(values.reshape(-1, 4).sum(axis=0))
+
+
+def root(values: Lanes) -> Lanes:
+    return np.asarray(np.sqrt(values))
+
+
+def positive(values: Lanes) -> Lanes:
+    """Return 1 where a value is above 0, and otherwise 0."""
+    return (values > 0).astype(values.dtype)
+
+
 def clamped(values: Lanes, most: Any) -> Lanes:
     """To between 0 and `most`. NaN becomes 0."""
     return np.asarray(np.fmin(np.fmax(values, 0), most), values.dtype)
@@ -56,7 +71,7 @@ def pixel_squares(image: NDArray[np.uint8], rows: Lanes, columns: Lanes) -> tupl
     return tuple(image[y + i, x + j].astype(np.float32) for i in (0, 1) for j in (0, 1))
 
 
-@compiled
+@brief
 def aligned(room: NDArray[Any]) -> NDArray[Any]:
     """Skip the first few entries, fewer than one load's, so that no load spans two cache lines."""
     return room[(_BYTES - np.intp(room.ctypes.data) % _BYTES) % _BYTES // room.itemsize :]
@@ -114,12 +129,31 @@ def _store(context: Any, builder: Any, signature: Any, values: Any) -> Any:
     return context.get_dummy_value()
 
 
-def _total(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-    (lanes,) = values
-    while half := lanes.type.count // 2:
+def _folded(builder: Any, lanes: Any, count: int) -> list[Any]:
+    while (half := lanes.type.count // 2) >= count:
         halves = (ir.VectorType(_I32, half)([*range(at, at + half)]) for at in (0, half))
         lanes = builder.fadd(*(builder.shuffle_vector(lanes, lanes, each) for each in halves))
-    return builder.extract_element(lanes, _I32(0))
+    return [builder.extract_element(lanes, _I32(n)) for n in range(count)]
+
+
+def _total(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+    return _folded(builder, values[0], 1)[0]
+
+
+def _quarters(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+    return context.make_tuple(builder, signature.return_type, _folded(builder, values[0], 4))
+
+
+def _root(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+    vector = values[0].type
+    name = f"llvm.sqrt.v{vector.count}{vector.element.intrinsic_name}"
+    kind = ir.FunctionType(vector, [vector])
+    return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), values)
+
+
+def _positive(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+    (lanes,) = values
+    return builder.uitofp(builder.fcmp_ordered(">", lanes, lanes.type(None)), lanes.type)
 
 
 def _clamped(context: Any, builder: Any, signature: Any, values: Any) -> Any:
@@ -188,10 +222,13 @@ _ARRAY, _INDEX, _NUMBER = types.Array, types.Integer, types.Number
 _define(load, _loaded_type, _load, (_ARRAY, _INDEX))
 _define(store, _stored_type, _store, (_ARRAY, _INDEX, _LanesType))
 _define(total, lambda values: values.dtype, _total, (_LanesType,))
+_define(quarters, lambda values: types.UniTuple(values.dtype, 4), _quarters, (_LanesType,))
+_define(root, lambda values: values, _root, (_LanesType,))
+_define(positive, lambda values: values, _positive, (_LanesType,))
 _define(clamped, lambda values, most: values, _clamped, (_LanesType, _NUMBER))
 _define(whole, lambda values: values, _whole, (_LanesType,))
 _define(pixel_squares, _squares_type, _pixel_squares, (_ARRAY, _LanesType, _LanesType))
-for _name in "add", "sub", "mul":
+for _name in "add", "sub", "mul", "truediv":
     for _function in getattr(operator, _name), getattr(operator, f"i{_name}"):
         _operands = (_LanesType, _LanesType), (_LanesType, _NUMBER), (_NUMBER, _LanesType)
-        _define(_function, _common_type, partial(_arithmetic, f"f{_name}"), *_operands)
+        _define(_function, _common_type, partial(_arithmetic, f"f{_name[-3:]}"), *_operands)

@@ -10,9 +10,10 @@ from trt_frontend.errors import ImageError
 from trt_frontend.geometry.camera import Camera
 from trt_frontend.geometry.poses import exp_rotation, make_pose
 from trt_frontend.imaging.depth import DepthUnits, decode_compressed_depth
+from trt_frontend.imaging.depth.interpolation import inverse_depths_at
 from trt_frontend.imaging.depth.registration import Registration
 from trt_frontend.imaging.depth.resizing import resized
-from trt_frontend.odometry.depth_image import inverse_depths_at, require_registered
+from trt_frontend.odometry.depth_image import check_unit
 
 RVL = "16UC1; compressedDepth rvl"
 CAMERA = Camera(120, 80, [100, 0, 59.5, 0, 100, 39.5, 0, 0, 1])
@@ -85,7 +86,7 @@ def test_float_millimetres_are_converted_with_one_warning_after_blank_maps():
     assert len(said) == 1
     assert "millimetres" in said[0]
     with pytest.warns(UserWarning, match="millimetres"):
-        require_registered(metres * 1000, (120, 80))
+        check_unit(metres * 1000)
 
 
 def test_a_stated_unit_is_believed_and_keeps_markers_unknown():

@@ -11,7 +11,7 @@ from trt_frontend.errors import CalibrationError
 from trt_frontend.geometry.poses import exp_rotation, invert, log_rotation, make_pose
 from trt_frontend.geometry.rig import Rig
 from trt_frontend.geometry.stereo import StereoPair
-from trt_frontend.odometry.depth_image import inverse_depths_at
+from trt_frontend.imaging.depth.interpolation import inverse_depths_at
 from trt_frontend.odometry.motion import epipolar_agreement, find_motion
 from trt_frontend.odometry.refinement.method import PointObservations
 from trt_frontend.tracking.spacing import spaced_out

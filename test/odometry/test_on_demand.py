@@ -1,11 +1,19 @@
 """Features, and the second camera's tracks, are found only in the frames that need them."""
 
+import os
+import subprocess
+import sys
+import time
+from collections import Counter
+
 import numpy as np
 import pytest
 from support.trajectories import SMALL_ROOM, small_room
 
 from trt_frontend import DeferredObservation, Frontend, FrontendError, OrbExtractor, Rig, Tracker
+from trt_frontend.backend.cuda import driver
 from trt_frontend.errors import CalibrationError
+from trt_frontend.odometry.window.window import Window
 
 STEP_NS = 50_000_000
 
@@ -59,6 +67,59 @@ def test_few_images_are_extracted_and_all_tracks_have_depth(device):
         errors = result.tracks.points[:, 2] / SMALL_ROOM.depth(index)[y, x] - 1
         assert np.isfinite(errors).mean() > 0.7
         assert np.nanmedian(np.abs(errors)) < 0.02
+
+
+def test_frames_go_on_beside_an_adjustment_and_its_pace_changes_no_pose(monkeypatch):
+    def poses():
+        frontend = Frontend(SMALL_ROOM.rig, device="cpu")
+        for number, index in enumerate([0] * 16 + list(range(1, 12))):
+            events.append("frame")
+            yield frontend.process(number * STEP_NS, images(index)).odometry.pose
+
+    def slowly(window, *arguments):
+        time.sleep(0.2)
+        adjust(window, *arguments)
+        events.append("adjusted")
+
+    events, adjust = [], Window.adjust
+    quick = list(poses())
+    monkeypatch.setattr(Window, "adjust", slowly)
+    monkeypatch.setattr(
+        Window, "copy", lambda w, copy=Window.copy: events.append("begun") or copy(w)
+    )
+    assert np.array_equal(list(poses()), quick)
+    begun = events.index("begun")
+    assert events[begun : events.index("adjusted", begun)].count("frame") > 1
+
+
+@pytest.mark.slow
+def test_no_frame_waits_for_the_compiler_after_the_warm_up(device):
+    script = f"""
+import runpy, numba.core.dispatcher
+own = runpy.run_path({__file__!r})
+frontend = own["Frontend"](own["SMALL_ROOM"].rig, device={device!r})
+frontend.tracker.warm_up()
+numba.core.dispatcher.Dispatcher._compile_for_args = lambda function, *_: print(function)
+print(sum(bool(each.odometry) for each in own["play"](frontend, [*range(0, 44, 2), None, 3, 4])))
+"""
+    environment = os.environ | {"PYTHONPATH": os.pathsep.join(sys.path)}
+    assert int(subprocess.check_output([sys.executable, "-c", script], env=environment)) > 20
+
+
+@pytest.mark.gpu
+def test_an_ordinary_frame_waits_once_and_no_frame_allocates(monkeypatch):
+    frontend, calls, waits = Frontend(SMALL_ROOM.rig, device="cuda"), Counter(), []
+    play(frontend, range(20))
+    frontend.tracker.reset()
+    function = driver._function
+    monkeypatch.setattr(driver, "_function", lambda name: calls.update([name]) or function(name))
+    for number in range(20):
+        if frontend.process(number * STEP_NS, images(number)).features[0] is None:
+            waits.append(calls["cuStreamSynchronize"])
+        del calls["cuStreamSynchronize"]
+    assert len(waits) > 5
+    assert set(waits) == {1}
+    assert not [name for name in calls if "Alloc" in name or "Instantiate" in name]
 
 
 def test_late_views_at_the_start_of_a_map_need_no_image_of_the_frame_before():

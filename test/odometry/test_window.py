@@ -3,17 +3,26 @@
 from dataclasses import replace
 from importlib.metadata import version
 
+import numba
 import numpy as np
 import pytest
 
 from trt_frontend import Rig
 from trt_frontend.geometry.algebra import moved, step_between
 from trt_frontend.geometry.poses import invert
-from trt_frontend.geometry.transfer import fans_of, is_inside
+from trt_frontend.geometry.transfer import is_inside
 from trt_frontend.odometry.frame import RigFrame, layout_of
+from trt_frontend.odometry.locating.fit import locate
 from trt_frontend.odometry.measuring import Measurements
 from trt_frontend.odometry.window import solver
-from trt_frontend.odometry.window.bundle import CALIBRATION, INVERSE_RANGE, Bundle, measurement_rows
+from trt_frontend.odometry.window.bundle import (
+    CALIBRATION,
+    INVERSE_RANGE,
+    ROW,
+    Bundle,
+    Views,
+    set_row,
+)
 from trt_frontend.odometry.window.landmarks import Landmarks
 from trt_frontend.odometry.window.noise import Noise
 from trt_frontend.odometry.window.window import SLOTS, Window
@@ -24,8 +33,16 @@ ROUND, ASKEW = (1.0, 0.0, 1.0), (0.9, 0.2, 0.6)
 
 
 def rows_of(camera, pixels, whitener=ROUND):
-    offsets, weights = pixels - camera.matrix[:2, 2], np.tile(whitener, (len(pixels), 1))
-    return measurement_rows(fans_of(camera, pixels), offsets, weights)
+    fans = camera.bearings(pixels[:, None] + [(0, 0), (1, 0), (0, 1)]).reshape(-1, 3, 3)
+    rows = np.empty((len(pixels), ROW))
+    _set_rows(rows, fans, pixels - camera.matrix[:2, 2], whitener)
+    return rows
+
+
+@numba.njit
+def _set_rows(rows, fans, offsets, whitener):
+    for n in range(len(rows)):
+        set_row(rows[n], fans[n], (offsets[n, 0], offsets[n, 1]), whitener)
 
 
 def in_frame(pose, points):
@@ -45,8 +62,9 @@ def bundle_of(camera, poses, mounts, points, noise_px, whitener=ROUND):
     count, ranges = len(points), np.linalg.norm(local, axis=1)
     first = slice(None, None, len(views))
     corrections = np.zeros((len(mounts), CALIBRATION))
-    origins, bearings = views[[0] * count], local[first] / ranges[first, None]
-    frames = Landmarks.new(np.arange(count), origins, bearings, 0, corrections).frames
+    exact = rows_of(camera, camera.project(local[first]))
+    own = Views(np.arange(count), *np.zeros((2, count), np.int64), exact)
+    frames = Landmarks.none(corrections).with_new(own, views).frames
     parameters = np.outer(1 / ranges[first], [0, 0, 1])
     prior = parameters.copy(), np.zeros((count, 3, 3)), np.empty((count, 3, 0))
     slots, cameras = np.divmod(np.tile(np.arange(len(views)), count), len(mounts))
@@ -153,6 +171,40 @@ def test_the_gradient_is_that_of_the_robust_cost_far_from_the_solution():
     by_landmarks = -np.einsum("nij,nj->ni", system.information, system.steps)
     by_others = system.gradient - np.einsum("nij,ni->j", couplings_of(system), by_landmarks)
     assert np.append(by_others, by_landmarks) == pytest.approx(numeric, rel=1e-5, abs=1e-3)
+
+
+def test_one_poses_own_solver_gives_what_the_windows_gives():
+    _, bundle, _ = fisheye_bundle(noise_px=0.5)
+    random, count = np.random.default_rng(2), len(bundle.frames)
+    kept = np.flatnonzero(bundle.slots == 0)
+    kept = kept[(bundle.cameras[kept] == 0) | (random.random(len(kept)) < 0.6)]
+    rows = bundle.starts.searchsorted(kept, side="right") - 1
+    roots = random.normal(0, 1, (count, 3, 3)) * [[900], [900], [60]]
+    bundle = bundle._replace(
+        poses=stepped(bundle.poses[:1], random.normal(0, 0.004, 6)),
+        mounts=bundle.mounts[:1],
+        information=roots @ roots.transpose(0, 2, 1),
+        sensitivities=random.normal(0, 0.1, (count, 3, bundle.corrections.size)),
+        starts=rows.searchsorted(np.arange(count + 1)),
+        corrections=random.normal(0, 1e-4, bundle.corrections.shape),
+        **{name: getattr(bundle, name)[kept] for name in ("slots", "cameras", "rows")},
+    )
+    own = bundle.frames, bundle.means, bundle.information, bundle.sensitivities, bundle.corrections
+    landmarks, order = Landmarks(np.arange(count), *own), random.permutation(len(rows))
+    measurements = Measurements(rows[order], bundle.cameras[order], bundle.rows[order])
+    frame, noise = RigFrame(0, None, [], None, np.zeros(2), bundle.mounts[0]), Noise(9.0, 1.0)
+    fit = locate(landmarks, frame, measurements, bundle.poses[0], None, noise, search=False)
+
+    terms = np.zeros((6, 6)), np.zeros(6), np.arange(6), np.linspace(8, noise.scale_px, 30)
+    solver.adjust(bundle, *terms, noise.sigma_px)
+    system = solver.linearise(bundle, noise.scale_px, noise.sigma_px, True)
+    hessian, gap = system.hessian[:6, :6], step_between(fit.pose, bundle.poses[0])
+    assert gap @ hessian @ gap < 0.1**2
+    assert fit.noise_px == pytest.approx(np.median(system.errors[:, 0]) / 1.177, rel=0.1)
+    covariance = np.linalg.inv(hessian)
+    assert correlation_gap(fit.covariance / (1.1 * fit.noise_px) ** 2, covariance) < 0.02
+    expected = -covariance @ system.hessian[:6, 6:]
+    assert (np.abs(fit.sensitivity - expected) <= 0.02 * np.abs(expected).max(axis=0)).all()
 
 
 def test_gtsam_finds_the_same_poses_points_and_covariance():

@@ -5,12 +5,14 @@ import math
 import numpy as np
 from numpy.typing import NDArray
 
-from trt_frontend.compiled import compiled
+from trt_frontend.compiled import brief
 
 Array = NDArray[np.float64]
 
+_RIDGE, _MOST_RIDGES = 1e-9, 12
 
-@compiled
+
+@brief
 def product(a: Array, b: Array) -> Array:
     result = np.zeros((a.shape[0], b.shape[1]))
     for i in range(a.shape[0]):
@@ -20,7 +22,17 @@ def product(a: Array, b: Array) -> Array:
     return result
 
 
-@compiled
+@brief
+def times_transposed(a: Array, b: Array) -> Array:
+    result = np.zeros((len(a), len(b)))
+    for i in range(len(a)):
+        for j in range(len(b)):
+            for k in range(a.shape[1]):
+                result[i, j] += a[i, k] * b[j, k]
+    return result
+
+
+@brief
 def apply(matrix: Array, vector: Array) -> Array:
     result = np.zeros(matrix.shape[0])
     for i in range(matrix.shape[0]):
@@ -29,7 +41,7 @@ def apply(matrix: Array, vector: Array) -> Array:
     return result
 
 
-@compiled
+@brief
 def rotation_of(x: float, y: float, z: float) -> Array:
     """The exponential of a rotation vector."""
     angle = max(math.sqrt(x * x + y * y + z * z), 1e-12)
@@ -41,7 +53,7 @@ def rotation_of(x: float, y: float, z: float) -> Array:
     return r
 
 
-@compiled
+@brief
 def vector_of(r: Array) -> tuple[float, float, float]:
     """The logarithm of a rotation, or of a pose's, by less than half a turn."""
     x, y, z = r[2, 1] - r[1, 2], r[0, 2] - r[2, 0], r[1, 0] - r[0, 1]
@@ -50,7 +62,7 @@ def vector_of(r: Array) -> tuple[float, float, float]:
     return x * scale, y * scale, z * scale
 
 
-@compiled
+@brief
 def moved(pose: Array, step: Array) -> Array:
     """Return a pose after a small step in its own frame: x, y, z and a rotation vector."""
     turn, result = rotation_of(step[3], step[4], step[5]), pose.copy()
@@ -62,7 +74,7 @@ def moved(pose: Array, step: Array) -> Array:
     return result
 
 
-@compiled
+@brief
 def between(first: Array, second: Array) -> Array:
     """Return `first_from_second` for two poses in one frame."""
     result = np.zeros((4, 4))
@@ -75,7 +87,7 @@ def between(first: Array, second: Array) -> Array:
     return result
 
 
-@compiled
+@brief
 def step_between(first: Array, second: Array) -> Array:
     """Return the step by which `moved` takes one pose to the other."""
     relative, step = between(first, second), np.empty(6)
@@ -84,7 +96,26 @@ def step_between(first: Array, second: Array) -> Array:
     return step
 
 
-@compiled
+@brief
+def distance(first: Array, second: Array) -> float:
+    """Between two poses' positions."""
+    x, y, z = first[0, 3] - second[0, 3], first[1, 3] - second[1, 3], first[2, 3] - second[2, 3]
+    return math.sqrt(x * x + y * y + z * z)
+
+
+@brief
+def adjoint_of(pose: Array) -> Array:
+    """As `poses.adjoint`."""
+    result = np.zeros((6, 6))
+    for i in range(3):
+        a, b = (i + 1) % 3, (i + 2) % 3
+        for j in range(3):
+            result[i, j] = result[3 + i, 3 + j] = pose[i, j]
+            result[i, 3 + j] = pose[a, 3] * pose[b, j] - pose[b, 3] * pose[a, j]
+    return result
+
+
+@brief
 def factorise(matrix: Array) -> bool:
     """Cholesky's factor replaces the lower triangle. False unless positive definite."""
     for i in range(len(matrix)):
@@ -98,7 +129,7 @@ def factorise(matrix: Array) -> bool:
     return True
 
 
-@compiled
+@brief
 def substitute(factor: Array, vector: Array) -> None:
     """Solve, in place, the system that `factorise` has prepared."""
     for i in range(len(factor)):
@@ -109,3 +140,25 @@ def substitute(factor: Array, vector: Array) -> None:
         vector[i] /= factor[i, i]
         for k in range(i):
             vector[k] -= factor[i, k] * vector[i]
+
+
+@brief
+def inverse_of(matrix: Array) -> Array:
+    """Of a symmetric matrix that may be singular, whose unknowns differ widely in scale.
+
+    Each diagonal entry grows by a small share of itself, or by as much as it takes to be positive.
+    """
+    size, ridge = len(matrix), _RIDGE
+    factor, inverse = matrix.copy(), np.zeros((size, size))
+    for _ in range(_MOST_RIDGES):
+        for i in range(size):
+            for j in range(i + 1):
+                factor[i, j] = matrix[i, j]
+            factor[i, i] += ridge * (abs(matrix[i, i]) + _RIDGE)
+        if factorise(factor):
+            break
+        ridge *= 100
+    for i in range(size):
+        inverse[i, i] = 1
+        substitute(factor, inverse[i])
+    return inverse

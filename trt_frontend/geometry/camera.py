@@ -65,9 +65,13 @@ class Camera:
         vars(self).update(projection=_pinhole("projection matrix P", projection, columns=4))
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, Camera) and self._identity == other._identity
+        return other is self or (isinstance(other, Camera) and self._identity == other._identity)
 
     def __hash__(self) -> int:
+        return self._hash
+
+    @cached_property
+    def _hash(self) -> int:
         return hash(self._identity)
 
     def __reduce__(self) -> tuple[Any, ...]:

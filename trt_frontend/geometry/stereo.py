@@ -36,7 +36,7 @@ class StereoPair:
         down = np.cross(rotation[:, 2] + (1e-6, 2e-6, 1.01), along)
         down /= np.linalg.norm(down)
         common = np.array([along, down, np.cross(along, down)])
-        self._turns = common, common @ rotation
+        self.turns = np.array([common, common @ rotation])
 
     @cached_property
     def overlap(self) -> float:
@@ -53,7 +53,7 @@ class StereoPair:
 
         The second angle names the epipolar plane. The first is larger in the second camera.
         """
-        x, y, z = self._turns[camera] @ bearings.T
+        x, y, z = self.turns[camera] @ bearings.T
         return np.column_stack([np.arctan2(np.hypot(y, z), x), np.arctan2(y, z)])
 
     def triangulate(
@@ -63,7 +63,7 @@ class StereoPair:
 
         That distance is in pixels at the image's centre. Both are NaN where a bearing is.
         """
-        (x, y, z), (u, v, w) = self._turns[0] @ bearings.T, self._turns[1] @ second_bearings.T
+        (x, y, z), (u, v, w) = self.turns[0] @ bearings.T, self.turns[1] @ second_bearings.T
         # The sines of each ray's angle from the baseline, whose cosines are x and u.
         near, far = np.sqrt(y * y + z * z), np.sqrt(v * v + w * w)
         with np.errstate(all="ignore"):

@@ -1,6 +1,6 @@
 """Metric odometry at two rates: a pose for every frame, and the window for every keyframe."""
 
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
 import numpy as np
@@ -17,6 +17,7 @@ from trt_frontend.odometry.prediction import Course, Prediction
 from trt_frontend.odometry.search.association import Associator
 from trt_frontend.odometry.search.finder import Finder, Finding
 from trt_frontend.odometry.trail import Trail
+from trt_frontend.odometry.window.adjustment import Adjustment
 from trt_frontend.odometry.window.drift import Drift
 from trt_frontend.odometry.window.landmarks import Landmarks
 from trt_frontend.odometry.window.noise import Noise
@@ -28,12 +29,12 @@ from trt_frontend.odometry.window.selection import (
 )
 from trt_frontend.odometry.window.two_views import first_motion
 from trt_frontend.odometry.window.window import Window
-from trt_frontend.tracking.labels import are_among
 from trt_frontend.tracking.parameters import TrackerParameters
 
 _LONGEST_CARRY_NS = 5 * 10**9  # by the IMU alone
 _SHARE_FOR_FIRST_MOTION = 0.5
 _FIRST_VELOCITY_ROUNDS = 2
+_INLIERS_TO_GO_ON = 6  # times `min_inliers`, for frames to do without a keyframe's new landmarks
 
 Outcome = tuple[Seen, Estimate | None]
 
@@ -56,30 +57,43 @@ class Odometry:
 
     def __init__(self, associator: Associator) -> None:
         self._associator, self._worker = associator, ThreadPoolExecutor(1, "adjustment")
-        self._adjusting: Future[None] | None = None
         self.reset()
 
     def reset(self) -> None:
-        if self._adjusting:
-            self._adjusting.exception()  # waits
         self._associator.reset()
-        self.fusion, self.wheels, self._adjusting = Fusion(), Wheels(), None
+        self.fusion, self.wheels = Fusion(), Wheels()
+        self._adjustment: Adjustment | None = None
+        self._served = 0  # frames since the newest keyframe
         self.trail: Trail | None = None
         self._map: Map | None = None
         self._former: Map | None = None
-        self._unadjusted = Landmarks.none()  # what may be read while the window is adjusted
         self._course, self._seen_ns, self._noise = Course(0, np.eye(4)), 0, Noise(1.0)
 
     def update(self, frame: RigFrame, options: TrackerParameters) -> Outcome:
-        self._take_up_adjustment(frame)
+        is_other_rig = self._map and len(self._map.window.rig) != len(frame.rig)
+        if self._adjustment and (
+            not self._adjustment.earlier or is_other_rig or frame.has_late_views
+        ):
+            self._take_up_adjustment()
+        if is_other_rig:
+            self._map = self._former = self.fusion.state = None
+        if not self._map:
+            self._course = Course(frame.stamp_ns, self._course.pose)
         frame = frame.moving(self._course.velocity)
-        by_wheels = self.wheels.predict(self._course, frame.stamp_ns) if self.trail else None
-        prediction = self._predict(frame.stamp_ns, by_wheels)
-        noise = self._noise._replace(max_error_px=options.max_error_px)
-        finder = Finder(self._associator, frame, prediction, self.fusion.prior, noise, options)
-        found = self._find(finder)
+        finder, by_wheels = self._finder(frame, options)
+        found, flowed = (
+            None,
+            finder.flow(self._map.window, self._course.pose) if self._map else None,
+        )
+        if self._adjustment and self._map:
+            if flowed and self._served < self._adjustment.frames:
+                found = finder.if_enough(self._map.window, flowed)
+            if not found:
+                self._take_up_adjustment()
+                finder, by_wheels = self._finder(frame, options)
+        found = found or self._find(finder, flowed)
         if found and found.fit.inliers >= options.min_inliers:
-            if frame.delays_s.any():
+            if frame.has_late_views:
                 finder, found = self._place_late_views(finder, found)
             if by_wheels:
                 self.wheels.check(self._course, by_wheels.pose, frame.stamp_ns, found.fit.pose)
@@ -90,7 +104,7 @@ class Odometry:
 
     def in_stereo(self, frame: RigFrame, seen: Seen, options: TrackerParameters) -> Seen:
         """Add the second camera's view of the tracks, which only keyframes need for the pose."""
-        if self._adjusting or not self._map or any(seen.borrowed):
+        if not self._map or any(seen.borrowed):
             return seen
         where = self._course.pose, self._map.window.landmarks
         return self._associator.share(frame, seen, *where, options)
@@ -99,26 +113,32 @@ class Odometry:
         """Of landmarks from a camera of the last frame, or NaN."""
         if not (self._map and self._map.is_metric):
             return np.full(len(labels), np.nan)
-        landmarks = self._unadjusted if self._adjusting else self._map.window.landmarks
-        inverse = landmarks.inverse_ranges(labels, self._course.pose @ frame.mounts[index])[0]
-        return np.where(landmarks.with_depth(labels), inverse, np.nan)
+        camera = self._course.pose @ frame.mounts[index]
+        return self._map.window.landmarks.inverse_ranges(labels, camera)
 
-    def _take_up_adjustment(self, frame: RigFrame) -> None:
-        """Always at the frame after the keyframe, however long it took, so that a run repeats."""
-        adjusting, self._adjusting = self._adjusting, None
-        if adjusting and self._map:
-            adjusting.result()
-            window = self._map.window
-            self._course = self._course._replace(pose=window.pose)
-            if self._map.drift and self.trail:
-                self.trail.correct(window.pose, window.newest.has_depth)
-                self._map.drift = self.trail.drift
-            if self.fusion.state and len(window.inertial_keyframes) > 1:
-                self.fusion.take_up(window)
-        if self._map and len(self._map.window.rig) != len(frame.rig):
-            self._map = self._former = self.fusion.state = None
-        if not self._map:
-            self._course = Course(frame.stamp_ns, self._course.pose)
+    def _take_up_adjustment(self) -> None:
+        adjustment, here, self._adjustment = self._adjustment, self._map, None
+        assert adjustment
+        assert here
+        here.window = window = adjustment.result()
+        pose = adjustment.corrected(self._course.pose) if self._served else window.pose
+        self._course = self._course._replace(pose=pose)
+        if here.drift and self.trail:
+            self.trail.correct(self._course.pose, window.newest.has_depth)
+            drift = here.drift if self._served else self.trail.drift
+            here.drift = drift._replace(pose=window.pose)
+        if self.fusion.state and len(window.inertial_keyframes) > 1:
+            self.fusion.take_up(window)
+
+    def _finder(
+        self, frame: RigFrame, options: TrackerParameters
+    ) -> tuple[Finder, Prediction | None]:
+        """Also return the wheels' prediction."""
+        by_wheels = self.wheels.predict(self._course, frame.stamp_ns) if self.trail else None
+        prediction = self._predict(frame.stamp_ns, by_wheels)
+        noise = Noise(float(options.max_error_px), self._noise.sigma_px)
+        finder = Finder(self._associator, frame, prediction, self.fusion.prior, noise, options)
+        return finder, by_wheels
 
     def _predict(self, stamp_ns: int, by_wheels: Prediction | None) -> Prediction:
         if stamp_ns - self._seen_ns > _LONGEST_CARRY_NS:
@@ -126,10 +146,10 @@ class Odometry:
         by_wheels = None if self.wheels.are_slipping else by_wheels
         return self.fusion.predict(stamp_ns) or by_wheels or self._course.predict(stamp_ns)
 
-    def _find(self, finder: Finder) -> Finding | None:
+    def _find(self, finder: Finder, flowed: Seen | None) -> Finding | None:
         if not self._map:
             return None
-        found = finder.follow(self._map.window, self._course.pose)
+        found = finder.follow(self._map.window, self._course.pose, flowed)
         is_settled = self._map.drift and found.fit.inliers >= finder.options.min_inliers
         if self._former and not is_settled and (again := finder.recover(self._former.window)):
             assert self.trail
@@ -161,7 +181,7 @@ class Odometry:
                 window.add(first, course.pose, measure(first, again, finder.options), again.own)
                 window.adjust(finder.noise, rounds=2)
                 moving = finder._replace(frame=finder.frame.moving(twist))
-                better = moving.follow(window, course.pose)
+                better = moving.follow(window, course.pose, moving.flow(window, course.pose))
                 if better.fit.inliers >= finder.options.min_inliers:
                     self._map.window, finder, found = window, moving, better
         return finder, found
@@ -171,27 +191,28 @@ class Odometry:
         assert self._map
         frame, here, window = finder.frame, self._map, self._map.window
         will_move = here.is_metric and not here.drift
-        longest_ns = INTERVAL_NS if here.is_metric else SHORT_INTERVAL_NS
-        seen = found.seen.keep(found.fit.agrees)
-        times = self._course.stamp_ns, longest_ns if self.fusion.is_wanted else None
-        is_needed = will_move or found.rival is not None
-        is_keyframe = is_needed or is_due(window, frame, seen, found.fit, *times, finder.options)
-        if is_keyframe:
+        seen, ended = found.seen.split(found.fit.agrees)
+        is_keyframe = will_move or self._is_keyframe(finder, found, seen)
+        if is_keyframe and (adjustment := self._adjustment):
+            self._take_up_adjustment()
+            window = here.window
+            found = finder.in_stereo(window, found, adjustment.corrected(found.fit.pose))
+        elif is_keyframe:
             found = finder.in_stereo(window, found)
-            seen = found.seen.keep(found.fit.agrees)
-        fit, tried = found.fit, found.seen.labels()
-        window.reject(tried[~are_among(tried, seen.labels())])
+        if is_keyframe:
+            seen, ended = found.seen.split(found.fit.agrees)
+        window.rejected += ended
+        fit = found.fit
         self._course = self._course.to(frame.stamp_ns, fit.pose)
         self._seen_ns, self._noise = frame.stamp_ns, finder.noise.after(fit.noise_px)
         self.fusion.correct(fit)
         self.fusion.observe(frame.stamp_ns, None if will_move else fit.pose, here.is_metric)
         doubt = found.doubt
-        drift = here.drift and here.drift.measured(fit, window, doubt)
+        earlier = self._adjustment.earlier if self._adjustment else here.drift
+        drift = earlier and earlier.measured(fit, window, doubt)
 
         if is_keyframe:
-            seen = self._add_keyframe(
-                finder, finder.complete(window, seen, fit.pose), fit.pose, drift
-            )
+            seen = self._add_keyframe(finder, finder.complete(window, seen, fit), fit.pose, drift)
             if (
                 not self.fusion.state
                 and self.fusion.start(window, here.is_metric)
@@ -199,13 +220,24 @@ class Odometry:
             ):
                 here.is_metric, self._course = True, Course(frame.stamp_ns, window.pose)
             if here.is_metric and not drift:
-                self._start_adjustment(rounds=3).result()
+                self._adjust_now(rounds=3)
                 return seen, self._place(frame, fit.inliers)
-            self._start_adjustment()
+            is_plain = frame.has_depth and not (frame.has_late_views or self.fusion.is_wanted)
+            is_rich = fit.inliers >= _INLIERS_TO_GO_ON * finder.options.min_inliers
+            self._start_adjustment(earlier if is_plain and is_rich else None)
+        else:
+            self._served += 1
         if not (drift and self.trail):
             return seen, None
         self._former = None
         return seen, self.trail.extend(frame.stamp_ns, drift, fit.inliers, fit.covariance, doubt)
+
+    def _is_keyframe(self, finder: Finder, found: Finding, seen: Seen) -> bool:
+        assert self._map
+        longest_ns = INTERVAL_NS if self._map.is_metric else SHORT_INTERVAL_NS
+        times = self._course.stamp_ns, longest_ns if self.fusion.is_wanted else None
+        where = self._map.window, finder.frame, seen, found.fit
+        return found.rival is not None or is_due(*where, *times, finder.options)
 
     def _go_on_blind(self, finder: Finder, found: Finding | None) -> Outcome:
         """Too few landmarks with depth are seen. The IMU or the wheels may still give a pose."""
@@ -250,11 +282,11 @@ class Odometry:
         else:
             self._former = self._former or (old if old and old.drift else None)
             window = Window(frame, old.window if old else None)
-            for picture in filter(None, frame.pictures if frame.delays_s.any() else ()):
+            for picture in filter(None, frame.pictures if frame.has_late_views else ()):
                 picture.prepare_for_later()  # for `_place_late_views`
             self._map = Map(window, drift, frame.has_depth or drift is not None)
         seen = self._add_keyframe(finder, seen, pose, drift)
-        self._start_adjustment(rounds=2).result()
+        self._adjust_now(rounds=2)
         return seen
 
     def _add_keyframe(self, finder: Finder, seen: Seen, pose: Pose, drift: Drift | None) -> Seen:
@@ -268,12 +300,17 @@ class Odometry:
                 each.window.drop_imu()
         return seen
 
-    def _start_adjustment(self, rounds: int = 1) -> "Future[None]":
+    def _start_adjustment(self, earlier: Drift | None = None) -> None:
         assert self._map
         self.fusion.attach(self._map.window)
-        self._unadjusted = self._map.window.landmarks
-        self._adjusting = self._worker.submit(self._map.window.adjust, self._noise, rounds)
-        return self._adjusting
+        served, self._served = self._served + 1, 0
+        self._adjustment = Adjustment(self._map.window, self._noise, self._worker, earlier, served)
+
+    def _adjust_now(self, rounds: int) -> None:
+        assert self._map
+        self.fusion.attach(self._map.window)
+        self._map.window.adjust(self._noise, rounds)
+        self._adjustment, self._served = Adjustment(self._map.window, self._noise, None), 0
 
     def _place(self, frame: RigFrame, inliers: int) -> Estimate:
         """Put the present map's newest keyframe at the origin, or where the last pose was."""
@@ -284,6 +321,5 @@ class Odometry:
         if self.fusion.state:
             self.fusion.take_up(window)
         self._course = self._course._replace(pose=trail.drift.pose)
-        self._unadjusted = window.landmarks
         self._map.drift, self._former, self._seen_ns = trail.drift, None, frame.stamp_ns
         return trail.last

@@ -1,7 +1,7 @@
 """What a rig gives the odometry at one time, and how its cameras relate."""
 
 import contextlib
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from itertools import permutations
 from typing import Any, NamedTuple
@@ -23,13 +23,15 @@ _LEAST_OVERLAP, _PARTNER_OVERLAP = 0.02, 0.5
 class Layout(NamedTuple):
     """The cameras' and the IMU's poses in the first camera's frame, and the pairs that overlap.
 
-    `partners` has each camera that mostly overlaps earlier ones, with those.
+    `partners` has each camera that mostly overlaps earlier ones, with those. `focal_px` is the
+    longest focal length.
     """
 
     mounts: NDArray[np.float64]
     pairs: dict[tuple[int, int], StereoPair]
     partners: dict[int, list[int]]
     imu: Pose | None
+    focal_px: float
 
 
 @lru_cache(maxsize=8)
@@ -46,10 +48,11 @@ def layout_of(rig: Rig) -> Layout:
     first_from_body = invert(made_rigid(rig.body_from_cameras[0]))
     mounts = first_from_body @ np.array([made_rigid(each) for each in rig.body_from_cameras])
     imu = first_from_body @ made_rigid(rig.imu.body_from_imu) if rig.imu else None
-    return Layout(mounts, pairs, partners, imu)
+    focals = [float(each.pinhole_matrix[0, 0]) for each in rig.cameras if each]
+    return Layout(mounts, pairs, partners, imu, max(focals, default=0.0))
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class RigFrame:
     """The body is the first camera at `stamp_ns`. Each view is `delays_s` later than that.
 
@@ -62,10 +65,15 @@ class RigFrame:
     depth: NDArray[Any] | None
     delays_s: NDArray[np.float64]
     mounts: NDArray[np.float64]
+    has_late_views: bool = field(init=False)
+    _pairs: dict[tuple[int, int], StereoPair] | None = field(init=False, default=None)
+
+    def __post_init__(self) -> None:
+        self.has_late_views = any(self.delays_s.tolist())
 
     def moving(self, twist: NDArray[np.float64]) -> "RigFrame":
         """Return this frame with the mounts of a body that has this velocity."""
-        if not self.delays_s.any():
+        if not self.has_late_views:
             return self
         return replace(self, mounts=delayed(layout_of(self.rig).mounts, self.delays_s, twist))
 
@@ -75,7 +83,9 @@ class RigFrame:
 
     def pairs(self) -> dict[tuple[int, int], StereoPair]:
         """The overlapping pairs that both have a view. A depth image takes the first's place."""
-        pairs = {}
+        if self._pairs is not None:
+            return self._pairs
+        self._pairs = pairs = {}
         for (a, b), pair in layout_of(self.rig).pairs.items():
             if self.pictures[a] and self.pictures[b] and (self.depth is None or a):
                 pairs[a, b] = pair

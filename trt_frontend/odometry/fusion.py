@@ -20,9 +20,9 @@ from trt_frontend.odometry.inertial.buffer import ImuBuffer
 from trt_frontend.odometry.inertial.monitor import ImuMonitor
 from trt_frontend.odometry.inertial.preintegration import Preintegrated, predict, preintegrate
 from trt_frontend.odometry.inertial.state import InertialState, inertial_state
+from trt_frontend.odometry.locating.fit import Fit
 from trt_frontend.odometry.prediction import Prediction
 from trt_frontend.odometry.samples import ImuSample
-from trt_frontend.odometry.window.locating import Fit
 from trt_frontend.odometry.window.window import Window
 
 _HISTORY_NS, _METRIC_HISTORY_NS = 4 * 10**9, 10**9

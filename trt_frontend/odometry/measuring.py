@@ -7,13 +7,14 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from trt_frontend.compiled import compiled
+from trt_frontend.compiled import brief
 from trt_frontend.geometry.algebra import Array
-from trt_frontend.odometry.depth_image import inverse_depths_at
+from trt_frontend.imaging.depth.interpolation import inverse_depths_at
 from trt_frontend.odometry.frame import RigFrame
-from trt_frontend.odometry.window.bundle import INVERSE_RANGE, ROW, measurement_rows
-from trt_frontend.tracking.labels import are_among
-from trt_frontend.tracking.observation import octave_scales
+from trt_frontend.odometry.window.bundle import INVERSE_RANGE, ROW, set_row
+from trt_frontend.tracking.labels import Labels, index_of, row_in
+from trt_frontend.tracking.lens import Lens, from_centre
+from trt_frontend.tracking.observation import ORB_PATCH_PX, octave_scales
 from trt_frontend.tracking.parameters import TrackerParameters
 from trt_frontend.tracking.table import TrackTable
 
@@ -21,6 +22,10 @@ from trt_frontend.tracking.table import TrackTable
 _DEPTH_CAMERA_PX_M = 40.0
 # Up to about this spread, other errors than the image's noise limit a track.
 _BEST_PX = 0.04
+# A keypoint is placed to the nearest pixel of its level: about twice as badly as by flow.
+_KEYPOINT_NOISE = 2.0
+_NO_LABELS = np.empty(0, np.int64)
+_NO_DEPTHS: NDArray[np.float32] = np.empty(0, np.float32)
 
 
 class Seen(NamedTuple):
@@ -34,21 +39,32 @@ class Seen(NamedTuple):
         return [(n, table) for group in self for n, table in enumerate(group) if table]
 
     def labels(self) -> NDArray[np.int64]:
-        return np.concatenate([np.empty(0, np.int64), *(each.labels for each in self.own if each)])
+        parts = [each.labels for each in self.own if each]
+        return parts[0] if len(parts) == 1 else np.concatenate([_NO_LABELS, *parts])
+
+    def joined(self, more: "Seen") -> "Seen":
+        """Add the `own` tracks of the same frame's `more`."""
+        pairs = zip(self.own, more.own, strict=True)
+        own = [TrackTable.join([a, b]) if a and b else b or a for a, b in pairs]
+        return Seen(own, self.borrowed)
 
     def keep(self, agrees: NDArray[np.bool_]) -> "Seen":
         """Leave out the rows that disagree, and the other views of a track so ended."""
-        if np.count_nonzero(agrees) == len(agrees):
-            return self
+        return self.split(agrees)[0]
+
+    def split(self, agrees: NDArray[np.bool_]) -> tuple["Seen", list[NDArray[np.int64]]]:
+        """Also return the labels of the tracks that end."""
         own, borrowed, start = list(self.own), list(self.borrowed), 0
+        ended: list[Labels] = []
         for group in own, borrowed:
+            gone = np.concatenate(ended) if ended and any(borrowed) else _NO_LABELS
             for n, table in enumerate(group):
                 if table:
-                    keeps, start = agrees[start : start + len(table)], start + len(table)
-                    if group is borrowed:
-                        keeps = keeps & are_among(table.labels, Seen(own, []).labels())
-                    group[n] = table if keeps.all() else table.take(keeps)
-        return Seen(own, borrowed)
+                    rows, labels = _agreeing(table.labels, agrees, start, gone)
+                    group[n], start = table.take(rows) if len(labels) else table, start + len(table)
+                    if group is own and len(labels):
+                        ended.append(labels)
+        return Seen(own, borrowed), ended
 
 
 class Measurements(NamedTuple):
@@ -60,15 +76,12 @@ class Measurements(NamedTuple):
     def join(cls, parts: Sequence["Measurements"]) -> "Measurements":
         if len(parts) == 1:
             return parts[0]
-        none = cls(np.empty(0, np.int64), np.empty(0, np.int64), np.empty((0, ROW)))
-        return cls(*map(np.concatenate, zip(none, *parts, strict=True)))
+        parts = parts or [cls(_NO_LABELS, _NO_LABELS, np.empty((0, ROW)))]
+        return cls(*map(np.concatenate, zip(*parts, strict=True)))
 
     def take(self, rows: NDArray[Any]) -> "Measurements":
         rows = rows.nonzero()[0] if rows.dtype == np.bool_ else rows
         return Measurements(self.labels[rows], self.cameras[rows], self.rows.take(rows, axis=0))
-
-    def without(self, mask: NDArray[np.bool_]) -> "Measurements":
-        return self.take(~mask) if np.count_nonzero(mask) else self
 
     @property
     def bearings(self) -> NDArray[np.float64]:
@@ -81,44 +94,61 @@ def measure(
     """`are_keypoints` says that flow has not placed the tracks, even if there are images."""
     parts = []
     for index, tracks in seen.tables():
-        picture, camera = frame.pictures[index], frame.rig.cameras[index]
+        picture = frame.pictures[index]
         assert picture
-        x, y = camera.matrix[:2, 2].tolist() if camera else (0.0, 0.0)
-        noise = pixel_noise(tracks, picture.has_image and not are_keypoints)
-        offsets, weights = _weighed(tracks.records, x, y, noise)
-        rows = measurement_rows(np.ascontiguousarray(tracks.fans), offsets, weights)
+        depths, by_flow = _NO_DEPTHS, picture.has_image and not are_keypoints
         if index == 0 and frame.depth is not None:
-            inverse = inverse_depths_at(frame.depth, tracks.pixels)
-            inverse[inverse * options.min_depth_m > 1] = np.nan
-            rows[:, INVERSE_RANGE] = inverse * tracks.bearings[:, 2]
-            rows[:, INVERSE_RANGE + 1] = _DEPTH_CAMERA_PX_M / noise
-        # A pixel with no bearing stays a track, and counts for nothing.
-        labels = np.where(np.isnan(rows[:, 0]), -1, tracks.labels)
-        parts.append(Measurements(labels, np.full(len(rows), index), rows))
+            depths = inverse_depths_at(frame.depth, tracks.pixels)
+        own = tracks.records, index, picture.lens, by_flow, depths, float(options.min_depth_m)
+        parts.append(Measurements(*_measured(*own)))
     return Measurements.join(parts)
 
 
-@compiled
-def _weighed(records: NDArray[Any], x: float, y: float, noise: Array) -> tuple[Array, Array]:
-    """Return the offsets from x, y, and the inverse root (xx, xy, yy) of each covariance.
-
-    A perfect track's is 1 / `noise`.
-    """
-    offsets, weights = np.empty((len(records), 2)), np.empty((len(records), 3))
+@brief
+def _measured(
+    records: NDArray[Any],
+    camera: int,
+    lens: Lens,
+    by_flow: bool,
+    inverse_depths: NDArray[np.float32],
+    min_depth_m: float,
+) -> tuple[NDArray[np.int64], NDArray[np.int64], Array]:
+    """Each is whitened by the inverse root of its covariance."""
+    labels, cameras = np.empty(len(records), np.int64), np.empty(len(records), np.int64)
+    rows = np.empty((len(records), ROW))
     for n in range(len(records)):
-        pixel, spread = records[n].keypoints, records[n].spreads
-        offsets[n, 0], offsets[n, 1] = pixel[0] - x, pixel[1] - y
+        track, spread = records[n], records[n].spreads
+        noise = 1.0 if by_flow else _KEYPOINT_NOISE * max(1.0, track.sizes / ORB_PATCH_PX)
         xx, yy = spread[0] / _BEST_PX**2 + 1, spread[2] / _BEST_PX**2 + 1
         xy = spread[1] / _BEST_PX**2
         root = math.sqrt(xx * yy - xy * xy)
-        scale = 1 / (root * math.sqrt(xx + yy + 2 * root) * noise[n])
-        weights[n, 0], weights[n, 2] = (yy + root) * scale, (xx + root) * scale
-        weights[n, 1] = -xy * scale
-    return offsets, weights
+        scale = 1 / (root * math.sqrt(xx + yy + 2 * root) * noise)
+        whitener = (yy + root) * scale, -xy * scale, (xx + root) * scale
+        set_row(
+            rows[n], track.fans, from_centre(lens, track.keypoints[0], track.keypoints[1]), whitener
+        )
+        if len(inverse_depths) and inverse_depths[n] * min_depth_m <= 1:
+            rows[n, INVERSE_RANGE] = inverse_depths[n] * track.fans[0, 2]
+            rows[n, INVERSE_RANGE + 1] = _DEPTH_CAMERA_PX_M / noise
+        # A pixel with no bearing stays a track, and counts for nothing.
+        labels[n], cameras[n] = -1 if math.isnan(rows[n, 0]) else track.labels, camera
+    return labels, cameras, rows
+
+
+@brief
+def _agreeing(
+    labels: Labels, agrees: NDArray[np.bool_], start: int, gone: Labels
+) -> tuple[NDArray[np.intp], Labels]:
+    """Return the rows that are kept, and the labels of the others."""
+    rows, others, count = np.empty(len(labels), np.intp), np.empty(len(labels), np.int64), 0
+    index = index_of(gone)
+    for row, label in enumerate(labels):
+        rows[count], others[row - count] = row, label
+        count += agrees[start + row] and row_in(index, label) < 0
+    return rows[:count], others[: len(labels) - count]
 
 
 def pixel_noise(tracks: TrackTable, by_flow: bool) -> NDArray[np.float64]:
-    """A keypoint is placed to the nearest pixel of its level: about twice as badly as by flow."""
     if by_flow:
         return np.ones(len(tracks))
-    return 2 * octave_scales(tracks.features()).astype(np.float64)
+    return _KEYPOINT_NOISE * octave_scales(tracks.features()).astype(np.float64)

@@ -13,7 +13,7 @@ from trt_frontend.features.matching import Matcher
 from trt_frontend.geometry.poses import Pose, is_rigid, made_rigid
 from trt_frontend.geometry.rig import Rig, rig_of
 from trt_frontend.odometry import rehearsal
-from trt_frontend.odometry.depth_image import require_registered
+from trt_frontend.odometry.depth_image import check_unit, require_registered
 from trt_frontend.odometry.estimator import Odometry
 from trt_frontend.odometry.frame import RigFrame, layout_of
 from trt_frontend.odometry.ground.planar import LEVEL_CAMERA, Planar
@@ -21,24 +21,25 @@ from trt_frontend.odometry.samples import ImuSample, WheelSample
 from trt_frontend.odometry.search.association import Associator
 from trt_frontend.odometry.search.outcome import public_tracks
 from trt_frontend.odometry.tracker import TrackedFrame
+from trt_frontend.odometry.window.uncertainty import marginalise
 from trt_frontend.tracking.flow.cpu import CpuFlow
 from trt_frontend.tracking.flow.cuda import CudaFlow
+from trt_frontend.tracking.flow.method import MAX_CAMERAS
 from trt_frontend.tracking.observation import Observation
 from trt_frontend.tracking.parameters import TrackerParameters
 from trt_frontend.tracking.picture import Picture
 
-MAX_CAMERAS = 8
 _LONGEST_DELAY_S = 1.0
 
 
 class Pipeline:
     def __init__(self, on_gpu: bool) -> None:
-        self._flow = CudaFlow() if on_gpu else CpuFlow()
+        self.flow = CudaFlow() if on_gpu else CpuFlow()
         self._matcher = Matcher("cuda" if on_gpu else "cpu")
         self._start()
 
     def _start(self) -> None:
-        self._associator = Associator(self._matcher, self._flow)
+        self._associator = Associator(self._matcher, self.flow)
         self._odometry = Odometry(self._associator)
         self.reset()
 
@@ -46,16 +47,20 @@ class Pipeline:
         self._odometry.reset()
         self._planar, self._last_ns = Planar(), -(2**63)
         self._rig: Rig | None = None
+        self._is_unit_checked = False
 
     def warm_up(self) -> None:
         """Rehearse on other odometry, so that this one's tracks and ids stay as they are."""
         other = copy.copy(self)
         other._start()
-        for stamp_ns, views, imu in rehearsal.frames():
-            frame = other.prepare(stamp_ns, views, rehearsal.RIG, None, None, True)
-            if inertial := other.run(frame, imu, (), None, TrackerParameters(), True).inertial:
+        for stamp_ns, views, depth, imu in rehearsal.frames():
+            with self.flow:
+                frame = other.prepare(stamp_ns, views, rehearsal.RIG, depth, None, True)
+                inertial = other.run(frame, imu, (), None, TrackerParameters(), False).inertial
+            if inertial:
                 inertial.advanced(imu[-1], imu[-1]._replace(stamp_ns=stamp_ns + 10**7))
         other.reset()
+        marginalise(np.eye(2), np.zeros(2), np.arange(1))  # which only a full window comes to
 
     def prepare(
         self,
@@ -66,7 +71,7 @@ class Pipeline:
         stamps_ns: Sequence[int | None] | None,
         full_stereo: bool,
     ) -> RigFrame:
-        """Check the input, and build the pyramids that are surely needed. Errors change nothing."""
+        """Check the input, and start the pyramids that are surely needed. Errors change nothing."""
         stamps_ns = [None] * len(views) if stamps_ns is None else stamps_ns
         if len({len(views), len(stamps_ns), len(rig or views)}) > 1:
             raise ParameterError(
@@ -76,30 +81,28 @@ class Pipeline:
         if not any(views) or len(views) > MAX_CAMERAS:
             raise ImageError(f"tracking needs the views of 1 to {MAX_CAMERAS} cameras")
         rig = self._rig_for(views, rig)
-        views = [
-            view if not view or view.camera == camera else view.with_camera(camera)
-            for view, camera in zip([*views, *[None] * len(rig)], rig.cameras, strict=False)
-        ]
-        delays_s = np.zeros(len(rig))
-        delays_s[: len(stamps_ns)] = [
-            0 if own is None else (own - stamp_ns) / 1e9 for own in stamps_ns
-        ]
-        if np.abs(delays_s).max() > _LONGEST_DELAY_S:
+        pictures: list[Picture | None] = [None] * len(rig.cameras)
+        for index, (view, camera) in enumerate(zip(views, rig.cameras, strict=False)):
+            if view:
+                view = view if view.camera == camera else view.with_camera(camera)
+                pictures[index] = Picture(view, self.flow)
+        first = pictures[0]
+        delays = [0.0 if own is None else (own - stamp_ns) / 1e9 for own in stamps_ns]
+        delays_s = np.array(delays + [0.0] * (len(rig) - len(delays)))
+        if max(map(abs, delays)) > _LONGEST_DELAY_S:
             raise ParameterError(
                 f"the views' stamps must be within {_LONGEST_DELAY_S:g} s of the frame's"
             )
-        if depth is not None and views[0]:
-            require_registered(depth, views[0].size)
-        elif len(views) == 2 and all(view and view.camera for view in views):
+        if depth is not None and first:
+            require_registered(depth, first.view.size)
+            if not self._is_unit_checked:
+                self._is_unit_checked = check_unit(depth)
+        elif len(pictures) == 2 and all(pictures) and all(rig.cameras):
             rig.stereo_pair()  # raises if there is no baseline
-        pictures = [Picture(view, self._flow) if view else None for view in views]
-        try:
-            for index, picture in enumerate(pictures):
-                if picture and (full_stereo or not index or index in self._associator.last):
-                    picture.start_pyramid()
-        finally:
-            self._flow.wait()
-        depth = depth if views[0] and views[0].camera else None
+        for index, picture in enumerate(pictures):
+            if picture and (full_stereo or not index or index in self._associator.last):
+                picture.start_pyramid()
+        depth = depth if first and first.view.camera else None
         return RigFrame(stamp_ns, rig, pictures, depth, delays_s, layout_of(rig).mounts)
 
     def run(
@@ -136,19 +139,22 @@ class Pipeline:
         frame = frame.moving(estimate.velocity) if estimate else frame
         seen = odometry.in_stereo(frame, seen, options) if full_stereo else seen
         known = None if full_stereo else odometry.inverse_ranges
-        tracks = tuple(
+        tracks = [
             public_tracks(frame, seen, index, options, known) if picture else None
             for index, picture in enumerate(frame.pictures)
-        )
-        some = next(each for each in tracks if each is not None)
-        first = some if tracks[0] is not None else some.take(np.empty(0, np.intp))
+        ]
+        if (first := tracks[0]) is None:
+            first = next(each for each in tracks if each is not None).take(np.empty(0, np.intp))
         state = (
             "tracking" if estimate else "lost" if frame.has_depth or odometry.trail else "no_depth"
         )
-        return TrackedFrame(first, estimate, state, tracks, inertial, tuple(filter(None, problems)))
+        named = tuple(filter(None, problems))
+        return TrackedFrame(first, estimate, state, tuple(tracks), inertial, named)
 
     def _rig_for(self, views: Sequence[Observation | None], given: Rig | None) -> Rig:
         """A view that is missing does not make another rig of the last one."""
+        if given and given is self._rig:
+            return given
         cameras, last = (
             given.cameras if given else [view and view.camera for view in views],
             self._rig,

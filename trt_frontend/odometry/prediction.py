@@ -4,8 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from trt_frontend.compiled import brief
 from trt_frontend.geometry.algebra import Array, moved, rotation_of, step_between
 from trt_frontend.geometry.poses import Pose
+from trt_frontend.geometry.vectors import into, out_of, put, vector
 
 # What a robot or a hand may do between frames, as standard deviations.
 _ACCELERATION, _ANGULAR_ACCELERATION = 10.0, 10.0
@@ -34,20 +36,34 @@ class Course(NamedTuple):
 
     def predict(self, stamp_ns: int) -> Prediction:
         seconds = (stamp_ns - self.stamp_ns) / 1e9
-        sigmas = np.array([_ACCELERATION, _ANGULAR_ACCELERATION]) * seconds**2 / 2
-        if self.twist is None:
-            sigmas += np.array([_SPEED, _RATE]) * seconds
-        step = self.velocity * min(seconds, _LONGEST_S)
-        step[:3] = rotation_of(*step[3:] / 2) @ step[:3]  # along the arc's chord
-        return Prediction(moved(self.pose, step), np.diag(sigmas.repeat(3) ** 2))
+        return Prediction(*_carried(self.pose, self.velocity, seconds, self.twist is None))
 
     def to(self, stamp_ns: int, pose: Pose) -> "Course":
         if stamp_ns == self.stamp_ns:
             return self._replace(pose=pose)
-        step = step_between(self.pose, pose)
-        step[:3] = rotation_of(*step[3:] / -2) @ step[:3]
-        return Course(stamp_ns, pose, step * (1e9 / (stamp_ns - self.stamp_ns)))
+        return Course(stamp_ns, pose, _twist(self.pose, pose, (stamp_ns - self.stamp_ns) / 1e9))
 
     @property
     def velocity(self) -> Array:
         return np.zeros(6) if self.twist is None else self.twist
+
+
+@brief
+def _carried(pose: Pose, twist: Array, seconds: float, is_unknown: bool) -> tuple[Pose, Array]:
+    step, covariance = np.empty(6), np.zeros((6, 6))
+    for i in range(6):
+        change, speed = (_ACCELERATION, _SPEED) if i < 3 else (_ANGULAR_ACCELERATION, _RATE)
+        covariance[i, i] = (change * seconds**2 / 2 + is_unknown * speed * seconds) ** 2
+        step[i] = twist[i] * min(seconds, _LONGEST_S)
+    half_turn = rotation_of(step[3] / 2, step[4] / 2, step[5] / 2)
+    put(step, out_of(half_turn, vector(step, 0)))  # along the arc's chord
+    return moved(pose, step), covariance
+
+
+@brief
+def _twist(first: Pose, second: Pose, seconds: float) -> Array:
+    step = step_between(first, second)
+    put(step, into(rotation_of(step[3] / 2, step[4] / 2, step[5] / 2), vector(step, 0)))
+    for i in range(6):
+        step[i] /= seconds
+    return step

@@ -83,8 +83,7 @@ class Tracker(Processor[TrackerParameters, "Pipeline"]):
         Without `full_stereo`, the tracks are sought in the second camera only where the pose needs
         that, mostly on keyframes, and their `points` are otherwise the map's. Poses are the same.
         """
-        with self._lock:
-            pipeline = self._open_pipeline()
+        with self._lock, (pipeline := self._open_pipeline()).flow:
             frame = pipeline.prepare(stamp_ns, views, rig, depth, stamps_ns, full_stereo)
             try:
                 samples = imu, wheels, base_from_camera

@@ -1,6 +1,5 @@
 """What one camera gives the tracker at one time."""
 
-import copy
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -14,7 +13,7 @@ from trt_frontend.errors import CalibrationError, FrontendError, ImageError, Par
 from trt_frontend.geometry.camera import Camera
 from trt_frontend.results import Features
 
-_ORB_PATCH_PX = 31
+ORB_PATCH_PX = 31
 
 
 @dataclass(frozen=True, init=False, eq=False)
@@ -46,7 +45,7 @@ class Observation:
             if rays.shape != (len(points), 3):
                 raise ParameterError(f"rays must be {len(points)} x 3, not {rays.shape}")
             vars(self)["rays"] = rays
-        _require_same_size(camera, image)
+        vars(self)["_size"] = _size_of(camera, image)
         width, height = self.size or (MAX_SIDE, MAX_SIDE)
         if len(points) and not (
             points.min() >= -0.5 and points[:, 0].max() <= width and points[:, 1].max() <= height
@@ -72,17 +71,17 @@ class Observation:
 
     def without_image(self) -> "Observation":
         """Return a copy that can be kept without holding on to the image's GPU memory."""
-        light = copy.copy(self)
-        vars(light).update(image=None, size=self.size, _extract=None)
+        light = object.__new__(type(self))
+        vars(light).update(vars(self), image=None, _extract=None)
         return light
 
     def with_camera(self, camera: Camera | None) -> "Observation":
         return Observation(self.features, camera, self.image)
 
-    @cached_property
+    @property
     def size(self) -> tuple[int, int] | None:
-        known = self.image or self.camera
-        return (known.width, known.height) if known else None
+        size: tuple[int, int] | None = vars(self)["_size"]
+        return size
 
 
 class DeferredObservation(Observation):
@@ -98,8 +97,8 @@ class DeferredObservation(Observation):
         self, extract: Callable[[], Features], like: Features, camera: Camera | None, image: Any
     ) -> None:
         image = as_frame(image)
-        _require_same_size(camera, image)
-        vars(self).update(_extract=extract, _like=like, camera=camera, image=image)
+        size = _size_of(camera, image)
+        vars(self).update(_extract=extract, _like=like, _size=size, camera=camera, image=image)
 
     @cached_property
     def features(self) -> Features:
@@ -118,16 +117,18 @@ class DeferredObservation(Observation):
         return super().__repr__() if self.is_extracted else "DeferredObservation(...)"
 
 
-def _require_same_size(camera: Camera | None, image: Frame | None) -> None:
+def _size_of(camera: Camera | None, image: Frame | None) -> tuple[int, int] | None:
     if camera and image and (camera.width, camera.height) != (image.width, image.height):
         raise CalibrationError(
             f"the calibration is for {camera.width}x{camera.height} images, "
             f"but this one is {image.width}x{image.height}"
         )
+    known = image or camera
+    return (known.width, known.height) if known else None
 
 
 def octave_scales(features: Features) -> NDArray[np.float32]:
     """Return the scale of each keypoint's pyramid level: 1 at full resolution."""
     if features.sizes is None:
         return np.ones(len(features), np.float32)
-    return np.asarray(np.fmax(features.sizes * np.float32(1 / _ORB_PATCH_PX), 1))
+    return np.asarray(np.fmax(features.sizes * np.float32(1 / ORB_PATCH_PX), 1))

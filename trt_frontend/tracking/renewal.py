@@ -1,15 +1,19 @@
 """Keeps a camera's tracks in good supply: thinned out, anchored afresh, and topped up."""
 
-import cv2
+from typing import Any
+
 import numpy as np
 from numpy.typing import NDArray
 
+from trt_frontend.compiled import brief
+from trt_frontend.geometry.algebra import Array, factorise, substitute
 from trt_frontend.tracking.flow.method import Points
-from trt_frontend.tracking.median import median
-from trt_frontend.tracking.observation import Observation, octave_scales
+from trt_frontend.tracking.median import middle
+from trt_frontend.tracking.observation import Observation
 from trt_frontend.tracking.parameters import TrackerParameters
+from trt_frontend.tracking.picture import Picture
 from trt_frontend.tracking.spacing import spaced_out, spacing_that_fills, uncrowded
-from trt_frontend.tracking.table import TrackTable
+from trt_frontend.tracking.table import TrackTable, anchor_here
 
 # Of two tracks that come within this share of the spacing, the younger may end.
 _CROWDED = 0.5
@@ -26,36 +30,26 @@ _STALE_AGE = 8
 
 
 def thinned(tracks: TrackTable, view: Observation, options: TrackerParameters) -> TrackTable:
-    rows = uncrowded(tracks.pixels, _CROWDED * _spacing(view, options))[: options.max_tracks]
+    rows = uncrowded(tracks.records, _CROWDED * _spacing(view, options))[: options.max_tracks]
     return tracks if len(rows) == len(tracks) else tracks.take(rows)
 
 
 def reanchored(tracks: TrackTable) -> TrackTable:
-    (a, b), (c, d) = tracks["warps"].transpose(1, 2, 0)
-    area = a * d - b * c
-    keeps = (tracks["likeness"] >= _STALE_LIKENESS) & (tracks["anchor_ages"] < _STALE_AGE)
-    keeps &= (area < _STALE_AREA) & (area > 1 / _STALE_AREA)
-    return tracks.copy().write(
-        anchors=np.where(keeps, tracks["anchors"], tracks["images"]),
-        anchor_points=np.where(keeps[:, None], tracks["anchor_points"], tracks.pixels),
-        anchor_ages=(tracks["anchor_ages"] + 1) * keeps,
-        warps=np.where(keeps[:, None, None], tracks["warps"], np.eye(2, dtype=np.float32)),
-    )
+    tracks = tracks.copy()
+    _reanchor(tracks.records)
+    return tracks
 
 
 def choose_keypoints(
-    tracks: TrackTable, view: Observation, avoid: Points, count: int, options: TrackerParameters
+    tracks: TrackTable, picture: Picture, avoid: Points, count: int, options: TrackerParameters
 ) -> tuple[NDArray[np.intp], Points]:
     """Return up to `count` keypoints to start tracks on, and a guess of the step of each."""
-    features, (width, height) = view.features, _size(view)
-    moved = tracks["ages"] > 1
-    steps = _guess_steps(tracks.pixels[moved], tracks["steps"][moved], features.keypoints)
-    # A corner that shows at full resolution is the easier to follow, and the better placed.
-    merits = features.scores / octave_scales(features)
-    x, y = (features.keypoints + _FRAMES_AHEAD * steps).T
-    merits *= (stays := (x >= 0) & (x < width) & (y >= 0) & (y < height))
-    taken = np.concatenate([tracks.pixels, avoid.clip(0, max(width, height))])
-    rows = spaced_out(features.keypoints, merits, taken, _spacing(view, options), count)
+    view, (width, height) = picture.view, map(float, _size(picture.view))
+    steps, merits, stays = _prospects(
+        picture.keypoints, _affine_flow(tracks.records), width, height
+    )
+    taken = np.concatenate([tracks.pixels, np.fmin(np.fmax(avoid, 0), max(width, height))])
+    rows = spaced_out(view.features.keypoints, merits, taken, _spacing(view, options), count)
     rows = rows[stays[rows] | (np.arange(len(rows)) < _SCARCE * options.max_tracks - len(tracks))]
     return rows, steps.take(rows, axis=0)
 
@@ -69,11 +63,53 @@ def _spacing(view: Observation, options: TrackerParameters) -> float:
     return options.min_distance_px or spacing_that_fills(*_size(view), options.max_tracks)
 
 
-def _guess_steps(positions: Points, steps: Points, others: Points) -> Points:
-    """Fit an affine flow, which covers turning and driving ahead, and apply it to `others`."""
-    if len(steps) < _FEWEST_FOR_FLOW:
-        return median(steps)[None].repeat(len(others), axis=0)
-    design = np.ones((len(steps), 3))
-    design[:, :2] = positions
-    _, flow = cv2.solve(design.T @ design, design.T @ steps, flags=cv2.DECOMP_SVD)
-    return np.asarray(cv2.transform(others[None], flow.T)[0]) if len(others) else others
+@brief
+def _reanchor(records: NDArray[Any]) -> None:
+    for track in records:
+        area = track.warps[0, 0] * track.warps[1, 1] - track.warps[0, 1] * track.warps[1, 0]
+        is_fresh = track.likeness >= _STALE_LIKENESS and track.anchor_ages < _STALE_AGE
+        track.anchor_ages += 1
+        if not (is_fresh and 1 / _STALE_AREA < area < _STALE_AREA):
+            anchor_here(track)
+
+
+@brief
+def _affine_flow(records: NDArray[Any]) -> Array:
+    """Fit each axis of the tracks' steps to (x, y, 1), which covers turning and driving ahead."""
+    normal, flow, steps = np.zeros((3, 3)), np.zeros((2, 3)), np.empty((2, len(records)))
+    count = 0
+    for track in records:
+        if track.ages > 1:
+            terms = np.float64(track.keypoints[0]), np.float64(track.keypoints[1]), np.float64(1)
+            for i in range(3):
+                for j in range(3):
+                    normal[i, j] += terms[i] * terms[j] + 1e-6 * (i == j)
+                for axis in range(2):
+                    flow[axis, i] += terms[i] * track.steps[axis]
+            steps[0, count], steps[1, count], count = track.steps[0], track.steps[1], count + 1
+    is_fitted = count >= _FEWEST_FOR_FLOW and factorise(normal)
+    for axis in range(2):
+        if is_fitted:
+            substitute(normal, flow[axis])
+        else:
+            flow[axis, 0], flow[axis, 1], flow[axis, 2] = 0, 0, middle(steps[axis][:count])
+    return flow
+
+
+@brief
+def _prospects(
+    keypoints: NDArray[np.float32], flow: Array, width: float, height: float
+) -> tuple[Points, NDArray[np.float32], NDArray[np.bool_]]:
+    """Return each keypoint's step, its merit, and whether it will stay in sight."""
+    count = keypoints.shape[1]
+    steps, merits = np.empty((count, 2), np.float32), np.empty(count, np.float32)
+    stays = np.empty(count, np.bool_)
+    for n in range(count):
+        x, y = keypoints[0, n], keypoints[1, n]
+        for axis in range(2):
+            steps[n, axis] = flow[axis, 0] * x + flow[axis, 1] * y + flow[axis, 2]
+        x, y = x + _FRAMES_AHEAD * steps[n, 0], y + _FRAMES_AHEAD * steps[n, 1]
+        stays[n] = 0 <= x < width and 0 <= y < height
+        # A corner that shows at full resolution is the easier to follow, and the better placed.
+        merits[n] = keypoints[2, n] / keypoints[6, n] * stays[n]
+    return steps, merits, stays

@@ -1,12 +1,13 @@
 """Keeps tracks evenly spread. Points must be finite and not negative."""
 
 import math
+from typing import Any
 
-import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from trt_frontend.tracking.labels import rows_among
+from trt_frontend.compiled import brief, inner
+from trt_frontend.tracking.labels import enter, new_index
 
 # Squares placed at random jam at about 0.7 times the spacing of a grid that holds as many.
 # Keypoints do not lie everywhere, so less is asked.
@@ -20,11 +21,15 @@ def spacing_that_fills(width: float, height: float, count: int) -> float:
     return max(_FILL * math.sqrt(width * height / count), 1.0)
 
 
-def uncrowded(points: NDArray[np.float32], spacing: float) -> NDArray[np.intp]:
+@brief
+def uncrowded(tracks: NDArray[Any], spacing: float) -> NDArray[np.intp]:
     """Return the rows, in order, that come first in their cell of a grid of that spacing."""
-    x, y = (points.T * (1 / max(spacing, 1))).astype(np.int64, order="C")
-    cells = y * _ROW_OF_CELLS + x
-    return np.flatnonzero(rows_among(cells, cells) == np.arange(len(cells)))
+    index, rows, count = new_index(len(tracks)), np.empty(len(tracks), np.intp), 0
+    scale = np.float32(1 / max(spacing, 1))
+    for n in range(len(tracks)):
+        pixel, rows[count] = tracks[n].keypoints, n
+        count += enter(index, int(pixel[1] * scale) * _ROW_OF_CELLS + int(pixel[0] * scale), n)
+    return rows[:count]
 
 
 def spaced_out(
@@ -37,22 +42,51 @@ def spaced_out(
     """Choose up to `count` candidates, best first, each `spacing` from `taken` and the others."""
     if count <= 0 or not len(candidates):
         return np.empty(0, np.intp)
-    points = np.concatenate([candidates, taken])
-    cell = max(spacing / _CELLS_PER_SPACING, float(points.max()) / _MAX_CELLS)
-    reach = math.ceil(spacing / cell)
-    cells: NDArray[np.intp] = (points.T * (1 / cell)).astype(np.intp, order="C") + reach
-    x, y = cells[0], cells[1]
-    blocked = np.zeros((y.max() + 1, x.max() + 1), np.uint8)
-    blocked[y[len(candidates) :], x[len(candidates) :]] = 1
-    cv2.dilate(blocked, np.ones((2 * reach + 1,) * 2, np.uint8), dst=blocked)
-
-    (free,) = (blocked[y[: len(candidates)], x[: len(candidates)]] == 0).nonzero()
+    blocked, cells, reach, free = _free(
+        np.concatenate([candidates, taken]), len(merits), float(spacing)
+    )
     free = free[(-merits[free]).argsort(kind="stable")]  # only these, since sorting is slow
-    chosen = []
-    for index, column, row in zip(free.tolist(), x[free].tolist(), y[free].tolist(), strict=True):
-        if not blocked.item(row, column):
-            blocked[row - reach : row + reach + 1, column - reach : column + reach + 1] = 1
-            chosen.append(index)
-            if len(chosen) == count:
-                break
-    return np.array(chosen, np.intp)
+    return _chosen(blocked, cells, reach, free, count)
+
+
+@brief
+def _free(
+    points: NDArray[np.float32], candidates: int, spacing: float
+) -> tuple[NDArray[np.uint8], NDArray[np.intp], int, NDArray[np.intp]]:
+    """Return a grid that the points after the candidates block, and the candidates left free."""
+    width = height = 0.0
+    for n in range(len(points)):
+        width, height = max(width, points[n, 0]), max(height, points[n, 1])
+    cell = max(spacing / _CELLS_PER_SPACING, max(width, height) / _MAX_CELLS)
+    reach, scale = math.ceil(spacing / cell), 1 / cell
+    shape = int(height * scale) + 2 * reach + 1, int(width * scale) + 2 * reach + 1
+    blocked, cells = np.zeros(shape, np.uint8), np.empty((len(points), 2), np.intp)
+    for n in range(len(points)):
+        cells[n, 0], cells[n, 1] = int(points[n, 0] * scale), int(points[n, 1] * scale)
+        if n >= candidates:
+            _block(blocked, cells[n, 0], cells[n, 1], reach)
+    free, count = np.empty(candidates, np.intp), 0
+    for n in range(candidates):
+        free[count] = n
+        count += not blocked[cells[n, 1] + reach, cells[n, 0] + reach]
+    return blocked, cells, reach, free[:count]
+
+
+@brief
+def _chosen(
+    blocked: NDArray[np.uint8], cells: NDArray[np.intp], reach: int, rows: NDArray[Any], most: int
+) -> NDArray[np.intp]:
+    count = 0
+    for n in range(len(rows)):
+        x, y = cells[rows[n], 0], cells[rows[n], 1]
+        if count < most and not blocked[y + reach, x + reach]:
+            _block(blocked, x, y, reach)
+            rows[count], count = rows[n], count + 1
+    return rows[:count]
+
+
+@inner
+def _block(blocked: NDArray[np.uint8], left: int, top: int, reach: int) -> None:
+    for y in range(max(top, 0), top + 2 * reach + 1):
+        for x in range(max(left, 0), left + 2 * reach + 1):
+            blocked[np.uintp(y), np.uintp(x)] = 1

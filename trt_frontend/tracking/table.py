@@ -1,16 +1,17 @@
 """One camera's tracks in one image, with all that is needed to find them again."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-from typing import Any, NamedTuple
+from functools import lru_cache
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from trt_frontend.geometry.transfer import Fans, fans_of
+from trt_frontend.compiled import brief, inner
 from trt_frontend.results import Features
-from trt_frontend.tracking.flow.method import Patches, Points
-from trt_frontend.tracking.picture import Picture
+from trt_frontend.tracking.flow.method import Points, Pyramid
+from trt_frontend.tracking.lens import Lens, set_fan
+from trt_frontend.tracking.picture import Kind, Picture
 
 NO_ID = -1
 
@@ -24,12 +25,13 @@ TRACK = np.dtype(
         ("images", "i8"),  # the key of this image's pyramid, or 0
         # A track is aligned to its patch in an earlier image, so that errors do not add up.
         ("anchors", "i8"),
+        # The bearings of its pixel, of the next to the right, and of the next below.
         ("fans", "f8", (3, 3)),
         ("anchor_points", "f4", (2,)),
         ("anchor_ages", "i4"),
         ("warps", "f4", (2, 2)),  # take offsets from this image to the anchor's
         ("likeness", "f4"),  # the correlation with the anchor; -1 if only the last patch was found
-        ("spreads", "f4", (3,)),  # as in `Found`
+        ("spreads", "f4", (3,)),  # as in `SEARCH`
         ("steps", "f4", (2,)),  # the last move in pixels
         ("ages", "i4"),
         ("is_described", "i4"),  # whether a keypoint here has the track's descriptor
@@ -38,67 +40,53 @@ TRACK = np.dtype(
         ("angles", "f4"),
         ("sizes", "f4"),
         ("octaves", "i4"),
-        ("padding", "i4"),
+        ("views", "i4"),  # free for whoever keeps tracks of several images
     ],
     align=True,
 )
-_BYTES = np.dtype((np.void, TRACK.itemsize))  # NumPy joins and copies these much faster
-_UPRIGHT = np.eye(2, dtype=np.float32)
 
 
-class Kind(NamedTuple):
-    """Which descriptors the tracks have, and which of a keypoint's other columns."""
-
-    descriptors: str
-    columns: tuple[str, ...]
-
-    @classmethod
-    def of(cls, features: Features) -> "Kind":
-        names = "scores", "angles", "sizes", "octaves"
-        columns = tuple(name for name in names if getattr(features, name) is not None)
-        return cls(features.descriptor_kind, columns)
-
-
-@dataclass(frozen=True, eq=False)
 class TrackTable:
-    """A `TRACK` for each track, oldest first. Only whoever makes a table may write to it."""
+    """A `TRACK` for each track, oldest first. Only whoever makes a table may write to it.
 
-    records: NDArray[Any]
-    descriptors: NDArray[Any]
-    kind: Kind
-    pyramids: Mapping[int, Any]
+    It holds the `pyramids` that its tracks name, by their keys.
+    """
+
+    def __init__(
+        self,
+        records: NDArray[Any],
+        descriptors: NDArray[Any],
+        kind: Kind,
+        pyramids: Mapping[int, Pyramid | None],
+    ) -> None:
+        self.records, self.descriptors = records, descriptors
+        self.kind, self.pyramids = kind, pyramids
+        self._labels: NDArray[np.int64] | None = None
 
     @classmethod
-    def new(cls, picture: Picture, rows: NDArray[np.intp], labels: Any, steps: Any) -> "TrackTable":
+    def new(
+        cls, picture: Picture, rows: NDArray[np.intp], labels: NDArray[np.int64], steps: Points
+    ) -> "TrackTable":
         """Start tracks on some of a picture's keypoints."""
         if not len(rows):
             return cls.empty(picture)
-        features, records = picture.view.features, np.zeros(len(rows), TRACK)
-        kind, pyramids = Kind.of(features), {picture.key: picture.pyramid}
-        table = cls(records, features.descriptors.take(rows, axis=0), kind, pyramids)
-        for name in kind.columns:
-            records[name] = getattr(features, name)[rows]
-        pixels = features.keypoints.take(rows, axis=0)
-        table.write(ids=NO_ID, labels=labels, ages=1, steps=steps, is_described=1, keypoints=pixels)
-        table.write(images=picture.key, fans=fans_of(picture.view.camera, pixels))
-        return table.write(anchors=picture.key, anchor_points=pixels, warps=_UPRIGHT, likeness=1)
+        features, key = picture.view.features, picture.start_pyramid()
+        records = _started(picture.keypoints, rows, labels, steps, picture.lens, key)
+        descriptors = features.descriptors.take(rows, axis=0)
+        return cls(records, descriptors, picture.kind, {key: picture.pyramid})
 
     @classmethod
     def empty(cls, picture: Picture) -> "TrackTable":
-        like = picture.view.like
-        return cls(np.zeros(0, TRACK), like.descriptors[:0], Kind.of(like), {})
+        return no_tracks(picture.kind)
 
     @classmethod
     def join(cls, tables: Sequence["TrackTable"]) -> "TrackTable":
-        filled = [each for each in tables if len(each)] or [tables[-1]]
-        if len(filled) == 1:
-            return filled[0]
-        return cls(
-            np.concatenate([each.records.view(_BYTES) for each in filled]).view(TRACK),
-            np.concatenate([each.descriptors for each in filled]),
-            filled[0].kind,
-            {key: pyramid for each in filled for key, pyramid in each.pyramids.items()},
-        )
+        joined, *others = [each for each in tables if len(each.records)] or [tables[-1]]
+        for other in others:
+            descriptors = np.concatenate([joined.descriptors, other.descriptors])
+            pyramids = {**joined.pyramids, **other.pyramids}
+            joined = cls(_joined(joined.records, other.records), descriptors, joined.kind, pyramids)
+        return joined
 
     def __len__(self) -> int:
         return len(self.records)
@@ -112,15 +100,13 @@ class TrackTable:
 
     @property
     def labels(self) -> NDArray[np.int64]:
-        return self.records["labels"]
+        if self._labels is None:
+            self._labels = self.records["labels"].copy()
+        return self._labels
 
     @property
     def pixels(self) -> Points:
         return self.records["keypoints"]
-
-    @property
-    def fans(self) -> Fans:
-        return self.records["fans"]
 
     @property
     def bearings(self) -> NDArray[np.float64]:
@@ -134,16 +120,6 @@ class TrackTable:
             descriptors=self.descriptors, descriptor_kind=self.kind.descriptors, **columns
         )
 
-    def is_comparable(self, features: Features) -> bool:
-        ours, theirs = self.descriptors, features.descriptors
-        is_alike = (ours.dtype, ours.shape[1]) == (theirs.dtype, theirs.shape[1])
-        return is_alike and self.kind.descriptors == features.descriptor_kind
-
-    def patches(self, keys: NDArray[np.int64], points: Points, warps: NDArray[Any]) -> Patches:
-        known = sorted(self.pyramids)
-        indices = np.array(known).searchsorted(keys).astype(np.int32)
-        return Patches([self.pyramids[key] for key in known], indices, points, warps)
-
     def take(self, rows: NDArray[Any]) -> "TrackTable":
         """Return a new table. `rows` are indices or a mask."""
         rows = rows.nonzero()[0] if rows.dtype == np.bool_ else rows
@@ -151,16 +127,81 @@ class TrackTable:
         return TrackTable(*taken, self.kind, self.pyramids)
 
     def copy(self) -> "TrackTable":
-        return self.take(np.arange(len(self)))
+        records = _joined(self.records, self.records[:0])
+        return TrackTable(records, self.descriptors.copy(), self.kind, self.pyramids)
+
+    def with_own_pyramids(self) -> "TrackTable":
+        """Let go of those that none of the tracks names."""
+        self.pyramids = {key: self.pyramids[key] for key in _keys(self.records).tolist()}
+        return self
 
     def write(self, **columns: Any) -> "TrackTable":
         for name, values in columns.items():
             self.records[name] = values
         return self
 
-    def moved_to(self, picture: Picture) -> "TrackTable":
-        """Make this the tracks' image, and let go of the pyramids that anchor none of them."""
-        self.records["images"] = picture.key
-        pyramids = {key: self.pyramids[key] for key in set(self.records["anchors"].tolist())}
-        pyramids[picture.key] = picture.pyramid
-        return TrackTable(self.records, self.descriptors, self.kind, pyramids)
+
+@lru_cache(maxsize=16)
+def no_tracks(kind: Kind) -> TrackTable:
+    return TrackTable(np.zeros(0, TRACK), np.zeros((0, kind.length), kind.dtype), kind, {})
+
+
+@brief
+def _joined(first: NDArray[Any], second: NDArray[Any]) -> NDArray[Any]:
+    """NumPy would copy them field by field."""
+    records = np.empty(len(first) + len(second), TRACK)
+    for n in range(len(records)):
+        records[n] = first[n] if n < len(first) else second[n - len(first)]
+    return records
+
+
+@brief
+def _keys(records: NDArray[Any]) -> NDArray[np.int64]:
+    keys, count = np.empty(2 * len(records) + 1, np.int64), 0
+    for track in records:
+        for key in track.anchors, track.images:
+            known = 0
+            for k in range(count):
+                known += keys[k] == key
+            keys[count] = key
+            count += not known
+    return keys[:count]
+
+
+@inner
+def take_columns(track: Any, keypoints: NDArray[np.float32], row: int) -> None:
+    """Describe a track as one of `Picture.keypoints`."""
+    track.scores, track.angles, track.sizes = (
+        keypoints[2, row],
+        keypoints[3, row],
+        keypoints[4, row],
+    )
+    track.octaves, track.is_described = int(keypoints[5, row]), 1
+
+
+@inner
+def anchor_here(track: Any) -> None:
+    track.anchors, track.anchor_ages = track.images, 0
+    for i in range(2):
+        track.anchor_points[i], track.warps[i, i], track.warps[i, 1 - i] = track.keypoints[i], 1, 0
+
+
+@brief
+def _started(
+    keypoints: NDArray[np.float32],
+    rows: NDArray[np.intp],
+    labels: NDArray[np.int64],
+    steps: Points,
+    lens: Lens,
+    key: int,
+) -> NDArray[Any]:
+    records = np.zeros(len(rows), TRACK)
+    for n, row in enumerate(rows):
+        track = records[n]
+        track.ids, track.labels, track.images, track.ages = NO_ID, labels[n], key, 1
+        for i in range(2):
+            track.keypoints[i], track.steps[i], track.likeness = keypoints[i, row], steps[n, i], 1
+        take_columns(track, keypoints, row)
+        set_fan(lens, keypoints[0, row], keypoints[1, row], track.fans)
+        anchor_here(track)
+    return records

@@ -1,29 +1,30 @@
 """Follows a rig's tracks through time and across its cameras, from where a pose puts them."""
 
 from collections import deque
-from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from trt_frontend.compiled import brief
 from trt_frontend.features.matching import Matcher
-from trt_frontend.geometry.poses import Pose, invert
-from trt_frontend.geometry.transfer import is_inside
+from trt_frontend.geometry.poses import Pose
 from trt_frontend.odometry.frame import RigFrame, layout_of
 from trt_frontend.odometry.measuring import Seen
 from trt_frontend.odometry.motion import epipolar_agreement
+from trt_frontend.odometry.search import aiming
 from trt_frontend.odometry.search.sharing import Sharer
 from trt_frontend.odometry.window.landmarks import Landmarks
+from trt_frontend.odometry.window.window import Window
 from trt_frontend.tracking import renewal
 from trt_frontend.tracking.describing import describe_anew
-from trt_frontend.tracking.flow.method import Flow, Points, unwarped
-from trt_frontend.tracking.following import can_flow, follow, follow_by_flow
-from trt_frontend.tracking.labels import are_among, rows_among
+from trt_frontend.tracking.flow.method import Flow, Points, Searches
+from trt_frontend.tracking.following import can_flow, follow, moved
+from trt_frontend.tracking.labels import enter, new_index, row_in
 from trt_frontend.tracking.parameters import TrackerParameters
 from trt_frontend.tracking.picture import Picture
 from trt_frontend.tracking.table import NO_ID, TrackTable
-from trt_frontend.tracking.transfer import transfer
+from trt_frontend.tracking.transfer import extrapolate
 
 # A camera starts no tracks of its own while it sees this share of what it could in others' tracks.
 _COVERED = 0.5
@@ -31,26 +32,7 @@ _COVERED = 0.5
 # there for this many frames.
 _BLOCKED_FRAMES = 10
 _VERIFY_RADIUS_PX = 3.0
-
-
-class Source(NamedTuple):
-    """Tracks in an earlier image, and the pose of the camera that took it."""
-
-    tracks: TrackTable
-    pose: Pose
-
-
-def first_views(sources: Sequence[Source], wanted: NDArray[np.int64]) -> tuple[TrackTable, Pose]:
-    """Return each wanted label's track in the first source that has it, and that one's pose."""
-    labels = np.concatenate([each.tracks.labels for each in sources])
-    rows = rows_among(wanted, labels)
-    rows = np.sort(rows[rows >= 0])
-    starts = np.cumsum([0, *(len(each.tracks) for each in sources)])
-    bounds = rows.searchsorted(starts)
-    parts = zip(sources, starts, bounds, bounds[1:], strict=False)
-    tables = [each.tracks.take(rows[first:last] - start) for each, start, first, last in parts]
-    poses = np.array([each.pose for each in sources]).repeat(np.diff(bounds), axis=0)
-    return TrackTable.join(tables), poses
+_SURE_LIKENESS = 0.85
 
 
 class Associator:
@@ -70,12 +52,6 @@ class Associator:
     def labels(self) -> NDArray[np.int64]:
         return Seen(list(self.last.values()), []).labels()
 
-    def sources(self, last_pose: Pose) -> list[Source]:
-        if not self.last_frame:
-            return []
-        mounts = self.last_frame.mounts
-        return [Source(tracks, last_pose @ mounts[index]) for index, tracks in self.last.items()]
-
     def follow(
         self,
         frame: RigFrame,
@@ -87,71 +63,79 @@ class Associator:
 
         Descriptors are sought within `radius_px`. None needs `can_flow`, and no features.
         """
-        own: list[TrackTable | None] = []
+        own: list[TrackTable | None] = [None] * len(frame.pictures)
+        aimed: dict[int, tuple[TrackTable, Picture, Searches]] = {}
         for index, picture in enumerate(frame.pictures):
-            last = self._continued(index, picture)
-            if not (picture and last and self.last_frame):
-                own.append(TrackTable.empty(picture) if picture else None)
-                continue
-            if poses and (camera := picture.view.camera):
-                then = poses[0] @ self.last_frame.mounts[index]
-                motion = invert(poses[1] @ frame.mounts[index]) @ then
-                inverse_ranges = landmarks.inverse_ranges(last.labels, then)[0]
-                expected, warps = transfer(last.fans, inverse_ranges, motion, camera)
-            else:
-                interval_ns = frame.stamp_ns - self.last_frame.stamp_ns
-                pace = interval_ns / self._interval_ns if self._interval_ns else 1
-                expected, warps = last.pixels + last["steps"] * min(pace, 10), unwarped(len(last))
-            search = self.flow, last, picture, expected, warps
-            own.append(
-                follow(self.matcher, *search, radius_px) if radius_px else follow_by_flow(*search)
+            if picture and (last := self._continued(index, picture)):
+                aimed[index] = last, picture, self._aim(frame, index, poses, landmarks)
+            elif picture:
+                own[index] = TrackTable.empty(picture)
+        if not radius_px:
+            self.flow.track(
+                [(each, picture.start_pyramid()) for _, picture, each in aimed.values()]
+            )
+        for index, search in aimed.items():
+            own[index] = (
+                follow(self.matcher, self.flow, *search, radius_px)
+                if radius_px
+                else moved(*search)[0]
             )
         return Seen(own, [None] * len(own))
 
+    def _aim(
+        self, frame: RigFrame, index: int, poses: tuple[Pose, Pose] | None, landmarks: Landmarks
+    ) -> Searches:
+        last, picture = self.last[index], frame.pictures[index]
+        assert picture
+        assert self.last_frame
+        if poses and picture.view.camera:
+            then, now = (poses[0], self.last_frame.mounts[index]), (poses[1], frame.mounts[index])
+            return aiming.onwards(last.records, landmarks.known, then, now, picture.lens)
+        interval_ns = frame.stamp_ns - self.last_frame.stamp_ns
+        pace = interval_ns / self._interval_ns if self._interval_ns else 1.0
+        return extrapolate(last.records, min(pace, 10.0))
+
     def can_flow(self, frame: RigFrame) -> bool:
-        pictures = dict(enumerate(frame.pictures))
-        return all(
-            can_flow(tracks, picture)
-            for index, tracks in self.last.items()
-            if (picture := pictures.get(index))
-        )
+        """Whether every camera that has tracks to continue had an image, and has one now."""
+        for index in self.last:
+            assert self.last_frame
+            if index < len(frame.pictures) and (picture := frame.pictures[index]):
+                then = self.last_frame.pictures[index]
+                if not (picture.has_image and then and then.has_image):
+                    return False
+        return True
 
     def find_again(
-        self,
-        frame: RigFrame,
-        seen: Seen,
-        sources: Sequence[Source],
-        pose: Pose,
-        landmarks: Landmarks,
-        wanted: NDArray[np.int64],
-        radius_px: float | None,
+        self, frame: RigFrame, seen: Seen, window: Window, pose: Pose, radius_px: float | None
     ) -> Seen:
-        """Look in every camera for those of the `wanted` landmarks that have no track.
+        """Return tracks for the landmarks that have none, from every camera.
 
-        With no `radius_px`, the pose is known, and a stereo partner would add next to nothing.
+        With no `radius_px`, the pose is known. Then only sure matches count, of landmarks that have
+        not strayed before, and a stereo partner would add next to nothing.
         """
-        own, partners = list(seen.own), layout_of(frame.rig).partners
-        for index, picture, camera in frame.calibrated():
-            if not radius_px and any(own[each] for each in partners.get(index, ())):
+        own = [TrackTable.empty(each) if each else None for each in frame.pictures]
+        partners, has = layout_of(frame.rig).partners, list(map(bool, seen.own))
+        skipped = [seen.labels(), *([] if radius_px else window.rejected)]
+        views = (window.poses[:, None] @ window.mounts).reshape(-1, 4, 4)
+        for index, picture, _ in frame.calibrated():
+            old = window.sightings.get(picture.kind.comparable)
+            if not old or (not radius_px and any(has[each] for each in partners.get(index, ()))):
                 continue
-            usable = [each for each in sources if each.tracks.is_comparable(picture.view.like)]
-            wanted = wanted[~are_among(wanted, Seen(own, []).labels())]
-            if not (usable and len(wanted)):
+            where = window.landmarks.known, pose @ frame.mounts[index], picture.lens
+            searches, rows = aiming.at_lost(old.records, views, np.concatenate(skipped), *where)
+            if not len(rows):
                 continue
-            old, poses = first_views(usable, wanted)
-            motions = invert(pose @ frame.mounts[index]) @ poses
-            inverse_ranges = landmarks.inverse_ranges(old.labels, poses)[0]
-            places, warps = transfer(old.fans, inverse_ranges, motions, camera)
-            (rows,) = is_inside(camera, places).nonzero()
-            if len(rows):
-                search = self.flow, (old := old.take(rows)), picture, places[rows], warps[rows]
-                if radius_px or not can_flow(old, picture):
-                    again = follow(self.matcher, *search, radius_px or _VERIFY_RADIUS_PX)
-                else:
-                    again = follow_by_flow(*search, is_exact=True)
-                again.write(ids=NO_ID, ages=1, steps=0)
-                own[index] = TrackTable.join([own[index] or again.take(rows[:0]), again])
-        return seen._replace(own=own)
+            search = (old := old.take(rows)), picture, searches
+            if radius_px or not can_flow(old, picture):
+                again = follow(self.matcher, self.flow, *search, radius_px or _VERIFY_RADIUS_PX)
+            else:  # each is exactly there, or nowhere
+                self.flow.follow(searches, picture.start_pyramid())
+                again = moved(*search)[0]
+            again = again if radius_px else again.take(again["likeness"] >= _SURE_LIKENESS)
+            if again:
+                own[index], has[index] = again.write(ids=NO_ID, ages=1, steps=0), True
+                skipped.append(again.labels)
+        return Seen(own, [None] * len(own))
 
     def share(
         self,
@@ -197,16 +181,16 @@ class Associator:
             tracks, borrowed = seen.own[index], seen.borrowed[index]
             if not picture or tracks is None:
                 continue
-            tracks = renewal.reanchored(renewal.thinned(tracks, picture.view, options))
             if len(tracks):
-                describe_anew(tracks, picture.view.features)
+                tracks = renewal.reanchored(renewal.thinned(tracks, picture.view, options))
+                describe_anew(tracks, picture)
             shared = borrowed.pixels if borrowed else tracks.pixels[:0]
             if not index or len(shared) < _COVERED * min(options.max_tracks, self._most(seen)):
                 avoid = np.concatenate(
                     [shared, *(each.get(index, shared[:0]) for each in self._failures)]
                 )
                 count = options.max_tracks - len(tracks) - (len(shared) if index else 0)
-                rows, steps = renewal.choose_keypoints(tracks, picture.view, avoid, count, options)
+                rows, steps = renewal.choose_keypoints(tracks, picture, avoid, count, options)
                 labels = self._next_label + np.arange(len(rows))
                 self._next_label += len(rows)
                 tracks = TrackTable.join([tracks, TrackTable.new(picture, rows, labels, steps)])
@@ -220,18 +204,18 @@ class Associator:
         """Make these the tracks that the next frame continues."""
         failures, own = {}, list(seen.own)
         for index, (picture, tracks) in enumerate(zip(frame.pictures, seen.own, strict=True)):
-            if picture and tracks is not None:
+            if picture and tracks:
                 own[index] = self._named(renewal.thinned(tracks, picture.view, options))
                 if picture.has_image and (last := self._continued(index, picture)):
-                    failed = ~are_among(last.ids, tracks.ids)
+                    failed = _places_of_failures(last.records, tracks.records)
                     # If most have failed, the places are not to blame.
-                    if 2 * np.count_nonzero(failed) <= len(last):
-                        failures[index] = last.pixels[failed] + last["steps"][failed]
+                    if 2 * len(failed) <= len(last):
+                        failures[index] = failed
         self._failures.append(failures)
         self._interval_ns = frame.stamp_ns - self.last_frame.stamp_ns if self.last_frame else 0
         self.last = {index: each for index, each in enumerate(own) if each}
         self.last_frame = frame
-        return seen._replace(own=own)
+        return Seen(own, seen.borrowed)
 
     @staticmethod
     def _most(seen: Seen) -> int:
@@ -241,15 +225,26 @@ class Associator:
         """Return a camera's last tracks, unless this picture cannot continue them."""
         if not (picture and index in self.last and self.last_frame):
             return None
-        last, then, now = self.last[index], self.last_frame.pictures[index], picture.view
-        assert then
-        is_same = (then.view.size, then.view.camera) == (now.size, now.camera)
-        return last if is_same and last.is_comparable(now.like) else None
+        then = self.last_frame.pictures[index]
+        return self.last[index] if then and then.source == picture.source else None
 
     def _named(self, tracks: TrackTable) -> TrackTable:
-        (new,) = (tracks.ids == NO_ID).nonzero()
-        if len(new):
-            tracks = tracks.copy()
-            tracks.ids[new] = self._next_id + np.arange(len(new))
-            self._next_id += len(new)
+        """Only a table's last tracks can be new."""
+        if tracks and tracks.ids[-1] == NO_ID:
+            tracks, new = tracks.copy(), np.count_nonzero(tracks.ids == NO_ID)
+            tracks.ids[-new:] = np.arange(self._next_id, self._next_id + new)
+            self._next_id += int(new)
         return tracks
+
+
+@brief
+def _places_of_failures(last: NDArray[Any], now: NDArray[Any]) -> Points:
+    """Return where those of the `last` tracks that have ended would be now."""
+    ids, places, count = new_index(len(now)), np.empty((len(last), 2), np.float32), 0
+    for track in now:
+        enter(ids, track.ids, 0)
+    for track in last:
+        for i in range(2):
+            places[count, i] = track.keypoints[i] + track.steps[i]
+        count += row_in(ids, track.ids) < 0
+    return places[:count]

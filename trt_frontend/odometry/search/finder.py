@@ -1,24 +1,23 @@
 """Finds a frame's tracks and pose in one window, trying harder where the prediction fails."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
-from trt_frontend.geometry.algebra import Array
+from trt_frontend.geometry.algebra import Array, distance
 from trt_frontend.geometry.poses import Pose
-from trt_frontend.odometry.frame import RigFrame
+from trt_frontend.odometry.frame import RigFrame, layout_of
+from trt_frontend.odometry.locating.fit import Fit, agreement, locate
 from trt_frontend.odometry.measuring import Seen, measure
 from trt_frontend.odometry.prediction import Prediction
-from trt_frontend.odometry.search.association import Associator, Source
+from trt_frontend.odometry.search.association import Associator
 from trt_frontend.odometry.search.recovery import ambiguity, relocate
 from trt_frontend.odometry.window.landmarks import Landmarks
-from trt_frontend.odometry.window.locating import Fit, agreement, locate
 from trt_frontend.odometry.window.noise import Noise
 from trt_frontend.odometry.window.window import Window
-from trt_frontend.tracking.labels import are_among
 from trt_frontend.tracking.parameters import TrackerParameters
-from trt_frontend.tracking.table import NO_ID, TrackTable
+from trt_frontend.tracking.table import TrackTable
 
 # Flow alone will do while it keeps this share of the tracks.
 _ENOUGH_BY_FLOW = 0.65
@@ -30,7 +29,7 @@ _MOST, _DESCRIBED = 0.7, 0.2
 # prediction, plus so many times the distance by which it was found to be off.
 _RIVAL_SIGMAS, _RIVAL_SURPRISES = 3.0, 4.0
 _SHORTEST_REACH_PX = 50.0
-_SURE_LIKENESS = 0.85
+_NO_DOUBT = np.zeros((6, 6))
 
 
 class Finding(NamedTuple):
@@ -43,8 +42,7 @@ class Finding(NamedTuple):
     @property
     def doubt(self) -> Array:
         """A covariance that covers the rival."""
-        step = np.zeros(6) if self.rival is None else self.rival
-        return np.asarray(np.outer(step, step))
+        return _NO_DOUBT if self.rival is None else self.rival[:, None] * self.rival
 
 
 class Finder(NamedTuple):
@@ -57,50 +55,65 @@ class Finder(NamedTuple):
     noise: Noise
     options: TrackerParameters
 
-    def follow(self, window: Window, last_pose: Pose) -> Finding:
-        """Continue the last frame's tracks."""
+    def flow(self, window: Window, last_pose: Pose) -> Seen | None:
+        """Continue the last frame's tracks by flow alone, if there are the images for that."""
+        if not self.associator.can_flow(self.frame):
+            return None
+        poses = last_pose, self.prediction.pose
+        return self.associator.follow(self.frame, poses, window.landmarks, None)
+
+    def if_enough(self, window: Window, flowed: Seen) -> Finding | None:
+        found = self._fit(window, flowed, self.prediction.pose)
+        is_enough = self._has(window, found, _ENOUGH_BY_FLOW)
+        return self._checked(window, found, was_lost=False) if is_enough else None
+
+    def follow(self, window: Window, last_pose: Pose, flowed: Seen | None) -> Finding:
+        """Find the pose from what `flow` gave. If that will not do, descriptors help."""
         associator, guess = self.associator, self.prediction.pose
 
         def attempt(pose: Pose, wide: bool) -> Finding:
             radius_px = self.options.search_radius_px
             seen = associator.follow(self.frame, (last_pose, pose), window.landmarks, radius_px)
-            seen = self._again(window, seen, pose, radius_px) if wide else seen
+            if wide:
+                seen = seen.joined(associator.find_again(self.frame, seen, window, pose, radius_px))
             return self._fit(window, self._shared(window, seen, pose), pose)
 
-        expected = np.count_nonzero(window.landmarks.with_depth(associator.labels()))
-        attempts = []
-        if associator.can_flow(self.frame):
-            seen = associator.follow(self.frame, (last_pose, guess), window.landmarks, None)
-            attempts.append(best := self._fit(window, seen, guess))
-            if best.fit.inliers >= max(_ENOUGH_BY_FLOW * expected, 2 * self.options.min_inliers):
-                return self._checked(window, best, was_lost=False)
-        best = max([attempt(guess, wide=False), *attempts], key=_support)
-        is_doubtful = best.fit.inliers < max(_ENOUGH * expected, 2 * self.options.min_inliers)
-        if is_doubtful and window.landmarks.has_depth.any():
+        best = flowed and self._fit(window, flowed, guess)
+        if best and self._has(window, best, _ENOUGH_BY_FLOW):
+            return self._checked(window, best, was_lost=False)
+        best = max(filter(None, [attempt(guess, wide=False), best]), key=_support)
+        if not self._has(window, best, _ENOUGH) and window.landmarks.has_depth.any():
             best = self._vouched(best)
             if best.fit.inliers >= self.options.min_inliers:
                 guess = best.fit.pose
-            elif (found := self._relocate(window, associator.sources(last_pose))) is not None:
+            elif (found := self._relocate(window, [*associator.last.values()])) is not None:
                 guess = found
             best = max(best, self._vouched(attempt(guess, wide=True)), key=_support)
         return self._checked(window, best, was_lost=False)
 
-    def in_stereo(self, window: Window, found: Finding) -> Finding:
-        """Fit again with the second camera, whose residuals show what the calibration misses."""
-        if any(found.seen.borrowed) or (0, 1) not in self.frame.pairs():
+    def in_stereo(self, window: Window, found: Finding, moved_to: Pose | None = None) -> Finding:
+        """Fit again with the second camera, whose residuals show what the calibration misses.
+
+        If the window was adjusted since the first fit, give the place that this has `moved_to`.
+        """
+        has_second = (0, 1) in self.frame.pairs() and not any(found.seen.borrowed)
+        if moved_to is not None:
+            found = found._replace(fit=found.fit._replace(pose=moved_to))
+        elif not has_second:
             return found
-        seen = self._shared(window, found.seen, found.fit.pose)
+        seen = self._shared(window, found.seen, found.fit.pose) if has_second else found.seen
         fit = self._fit(window, seen, found.fit.pose, is_near=True).fit
         return Finding(seen, fit, found.rival) if fit.inliers >= self.options.min_inliers else found
 
     def recover(self, window: Window) -> Finding | None:
         """Find the landmarks of a window that the tracks have lost."""
-        tables = [TrackTable.empty(each) if each else None for each in self.frame.pictures]
-        nothing = Seen(tables, [None] * len(tables))
+        nothing = Seen([None] * len(self.frame.pictures), [])
         for by_descriptors in False, True:
             guess = self._relocate(window, []) if by_descriptors else self.prediction.pose
             if guess is not None:
-                seen = self._again(window, nothing, guess, self.options.search_radius_px)
+                seen = self.associator.find_again(
+                    self.frame, nothing, window, guess, self.options.search_radius_px
+                )
                 found = self._vouched(self._fit(window, self._shared(window, seen, guess), guess))
                 # Twice the inliers, since no earlier frame vouches for these tracks.
                 if found.fit.inliers >= 2 * self.options.min_inliers:
@@ -117,38 +130,25 @@ class Finder(NamedTuple):
         )
         return self.associator.consistent(self.frame, seen, self.options)
 
-    def complete(self, window: Window, seen: Seen, pose: Pose) -> Seen:
+    def complete(self, window: Window, seen: Seen, fit: Fit) -> Seen:
         """Add the lost landmarks that are in sight again, and exactly where they belong."""
-        known = window.landmarks.labels
-        wanted, before = known[~are_among(known, window.rejected)], seen.labels()
-        more = self._again(window, seen, pose, None, wanted)
-        own = [
-            each and each.take((each.ids != NO_ID) | (each["likeness"] >= _SURE_LIKENESS))
-            for each in more.own
-        ]
-        more = more._replace(own=own)
-        if len(labels := more.labels()) == len(before):
+        more = self.associator.find_again(self.frame, seen, window, fit.pose, None)
+        if not any(more.own):
             return seen
         measurements = measure(self.frame, more, self.options)
-        agrees = agreement(window.landmarks, self.frame, measurements, pose, self.noise)
-        kept = more.keep(agrees | are_among(measurements.labels, before))
-        window.reject(labels[~are_among(labels, kept.labels())])
-        return kept
+        more, ended = more.split(
+            agreement(window.landmarks, self.frame, measurements, fit, self.noise)
+        )
+        window.rejected += ended
+        return seen.joined(more)
 
-    def _again(
-        self,
-        window: Window,
-        seen: Seen,
-        pose: Pose,
-        radius_px: float | None,
-        wanted: NDArray[np.int64] | None = None,
-    ) -> Seen:
-        landmarks = window.landmarks
-        sought = landmarks, landmarks.labels if wanted is None else wanted, radius_px
-        return self.associator.find_again(self.frame, seen, _sources(window), pose, *sought)
+    def _has(self, window: Window, found: Finding, share: float) -> bool:
+        """Whether this share of the last frame's tracks with depth are inliers."""
+        expected = window.landmarks.count_with_depth(self.associator.labels())
+        return bool(found.fit.inliers >= max(share * expected, 2 * self.options.min_inliers))
 
-    def _relocate(self, window: Window, recent: list[Source]) -> Pose | None:
-        sources = recent + _sources(window)
+    def _relocate(self, window: Window, recent: list[TrackTable]) -> Pose | None:
+        sources = [*recent, *window.sightings.values()]
         return relocate(
             self.associator.matcher, self.frame, sources, window.landmarks, self.options
         )
@@ -159,7 +159,7 @@ class Finder(NamedTuple):
     def _fit(self, window: Window, seen: Seen, guess: Pose, is_near: bool = False) -> Finding:
         """The cameras speak for themselves where they can, so that the IMU can be checked."""
         landmarks = window.landmarks
-        is_weak = np.count_nonzero(landmarks.with_depth(seen.labels())) < self.options.min_inliers
+        is_weak = landmarks.count_with_depth(seen.labels()) < self.options.min_inliers
         prior = (self.prediction.pose, self.prior) if is_weak else (guess, None)
         measurements = measure(self.frame, seen, self.options)
         fit = locate(
@@ -182,10 +182,11 @@ class Finder(NamedTuple):
         """Look for a rival, as far away as the prediction leaves room for one."""
         seen, fit, _ = found
         covariance = self.prediction.covariance if self.prior is None else self.prior
-        reach_m = _RIVAL_SIGMAS * np.sqrt(covariance[:3, :3].trace() / 3)
-        reach_m += _RIVAL_SURPRISES * np.linalg.norm((fit.pose - self.prediction.pose)[:3, 3])
-        focals = [camera.pinhole_matrix[0, 0] for _, _, camera in self.frame.calibrated()]
-        reach_px = reach_m * window.landmarks.median_inverse_range * max(focals, default=0)
+        reach_m = _RIVAL_SIGMAS * math.sqrt(sum(covariance.diagonal().tolist()[:3]) / 3)
+        reach_m += _RIVAL_SURPRISES * distance(fit.pose, self.prediction.pose)
+        reach_px = (
+            reach_m * window.landmarks.median_inverse_range * layout_of(self.frame.rig).focal_px
+        )
         reach_px = np.inf if was_lost and self.prior is None else reach_px
         if fit.inliers < self.options.min_inliers or reach_px < _SHORTEST_REACH_PX:
             return found
@@ -197,13 +198,3 @@ class Finder(NamedTuple):
 
 def _support(found: Finding) -> float:
     return found.fit.support
-
-
-def _sources(window: Window) -> list[Source]:
-    """Newest first."""
-    return [
-        Source(tracks, window.poses[keyframe.slot] @ window.mounts[keyframe.slot, index])
-        for keyframe in reversed(window.keyframes)
-        for index, tracks in enumerate(keyframe.tracks)
-        if tracks
-    ]

@@ -8,13 +8,13 @@ from trt_frontend.features.matching import Matcher, Regions
 from trt_frontend.geometry.algebra import Array, step_between
 from trt_frontend.geometry.poses import Pose
 from trt_frontend.odometry.frame import RigFrame
+from trt_frontend.odometry.locating.fit import locate, search_pose
 from trt_frontend.odometry.measuring import Seen, measure
-from trt_frontend.odometry.search.association import Source, first_views
 from trt_frontend.odometry.window.landmarks import Landmarks
-from trt_frontend.odometry.window.locating import locate, search_pose
 from trt_frontend.odometry.window.noise import Noise
 from trt_frontend.results import Matches
 from trt_frontend.tracking.following import match_tracks
+from trt_frontend.tracking.labels import rows_among
 from trt_frontend.tracking.parameters import TrackerParameters
 from trt_frontend.tracking.picture import Picture
 from trt_frontend.tracking.table import TrackTable
@@ -27,16 +27,17 @@ _RIVAL_SHARE = 0.06
 def relocate(
     matcher: Matcher,
     frame: RigFrame,
-    sources: Sequence[Source],
+    sources: Sequence[TrackTable],
     landmarks: Landmarks,
     options: TrackerParameters,
 ) -> Pose | None:
-    """Return a rough pose, from the newest description of each landmark that has depth."""
-    features = [picture.view.features for _, picture, _ in frame.calibrated()]
-    sources = [each for each in sources if features and each.tracks.is_comparable(features[0])]
-    if not sources:
+    """Return a rough pose, from the first track in `sources` of each landmark with depth."""
+    kinds = [picture.kind.comparable for _, picture, _ in frame.calibrated()]
+    if not (sources := [each for each in sources if each.kind.comparable in kinds[:1]]):
         return None
-    known, _ = first_views(sources, landmarks.labels[landmarks.has_depth])
+    known = TrackTable.join(sources)
+    rows = rows_among(landmarks.labels[landmarks.has_depth], known.labels)
+    known = known.take(np.sort(rows[rows >= 0]))
     seen = Seen([None] * len(frame.rig), [None] * len(frame.rig))
     for index, picture, _ in frame.calibrated():
         seen.own[index] = _on_keypoints(
@@ -89,7 +90,7 @@ def _pose_of(
     measurements = measure(frame, seen, options, are_keypoints=True)
     if len(measurements.labels) < options.min_inliers:
         return None
-    noise = Noise(options.max_error_px, options.max_error_px / 3)
+    noise = Noise(float(options.max_error_px), options.max_error_px / 3)
     if (start := search_pose(landmarks, frame, measurements, noise.limit_px)) is None:
         return None
     fit = locate(landmarks, frame, measurements, start, None, noise, search=False)

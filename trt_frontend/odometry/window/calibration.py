@@ -6,17 +6,21 @@ The rest stays as stated: left free, it would absorb what a lens model misses, a
 """
 
 import numpy as np
+from numpy.typing import NDArray
 
-from trt_frontend.geometry.algebra import Array
+from trt_frontend.compiled import brief
+from trt_frontend.geometry.algebra import Array, factorise, inverse_of, substitute
 from trt_frontend.geometry.rig import Rig
 from trt_frontend.odometry.frame import layout_of
 from trt_frontend.odometry.window.bundle import CALIBRATION
+from trt_frontend.odometry.window.uncertainty import submatrix
 
 _CORRECTED = np.array([5, 6, 7, 8])
 # Measurements share errors, so they say this many times less than their count suggests.
 _CAUTION = 2.0
 # A late view is placed by a velocity that is this far off, in m/s and rad/s.
 _VELOCITY_SIGMA = 0.2
+_RIDGE = 1e-9
 
 
 class Calibration:
@@ -33,17 +37,65 @@ class Calibration:
         free = (CALIBRATION * np.array(partners, np.intp)[:, None] + _CORRECTED).ravel()
         self.free = free[self.sigmas[free] > 0]
 
+    def step(
+        self, hessian: Array, gradient: Array, others: NDArray[np.intp], first: int, moved: Array
+    ) -> Array:
+        """One step of the `others` with the corrections, which is enough: they enter linearly.
+
+        The calibration's unknowns start at `first`, and have `moved` from where they began.
+        """
+        free = np.concatenate([others, first + self.free])
+        return _step(hessian, gradient, free, self.sigmas[self.free], moved[self.free])
+
     def errors(self, information: Array) -> Array:
         """Return the errors that remain, with a column for each independent cause of them.
 
         `information` is what the measurements say of the calibration, with all else eliminated.
         """
-        errors, free = np.diag(self.sigmas), np.ix_(self.free, self.free)
-        scaled = information * np.outer(self.sigmas, self.sigmas)
-        held = scaled[self.free].copy()
-        held[:, self.free] = 0
-        strengths, axes = np.linalg.eigh(scaled[free])
-        strengths, sigmas = strengths.clip(0), self.sigmas[self.free, None]
-        errors[self.free] = -sigmas * ((axes / (1 + strengths)) @ axes.T @ held)
-        errors[free] = sigmas * ((axes / np.sqrt(1 + strengths / _CAUTION)) @ axes.T)
+        return _errors(information, self.sigmas, self.free)
+
+
+@brief
+def _step(
+    hessian: Array, gradient: Array, free: NDArray[np.intp], sigmas: Array, moved: Array
+) -> Array:
+    """The last of the `free` unknowns have a prior, with these `sigmas`."""
+    matrix, descent, step = submatrix(hessian, free), np.empty(len(free)), np.zeros(len(gradient))
+    for a, i in enumerate(free):
+        descent[a] = -gradient[i]
+        matrix[a, a] += _RIDGE * (abs(matrix[a, a]) + _RIDGE)
+        k = a - len(free) + len(sigmas)
+        if k >= 0:
+            matrix[a, a] += 1 / sigmas[k] ** 2
+            descent[a] -= moved[k] / sigmas[k] ** 2
+    if factorise(matrix):
+        substitute(matrix, descent)
+        for a, i in enumerate(free):
+            step[i] = descent[a]
+    return step
+
+
+@brief
+def _errors(information: Array, sigmas: Array, free: NDArray[np.intp]) -> Array:
+    """In units of the `sigmas`, the prior is the identity."""
+    errors, posterior = np.zeros(information.shape), submatrix(information, free)
+    for i in range(len(sigmas)):
+        errors[i, i] = sigmas[i]
+    cautious = posterior.copy()
+    for a, i in enumerate(free):
+        for b, j in enumerate(free):
+            posterior[a, b] = information[i, j] * sigmas[i] * sigmas[j] + (a == b)
+            cautious[a, b] = information[i, j] * sigmas[i] * sigmas[j] / _CAUTION + (a == b)
+    follows, spread = inverse_of(posterior), inverse_of(cautious)
+    if not factorise(spread):
         return errors
+    for a, i in enumerate(free):
+        for j in range(len(sigmas)):  # a correction takes up some of the errors that are held
+            errors[i, j] = 0.0
+            for b, k in enumerate(free):
+                errors[i, j] -= (
+                    sigmas[i] * follows[a, b] * information[k, j] * sigmas[k] * sigmas[j]
+                )
+        for b, j in enumerate(free):
+            errors[i, j] = sigmas[i] * spread[a, b] * (b <= a)
+    return errors

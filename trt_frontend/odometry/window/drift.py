@@ -5,9 +5,17 @@ from typing import NamedTuple
 
 import numpy as np
 
-from trt_frontend.geometry.algebra import Array, between, step_between
-from trt_frontend.geometry.poses import Pose, adjoint
-from trt_frontend.odometry.window.locating import Fit
+from trt_frontend.compiled import brief, part
+from trt_frontend.geometry.algebra import (
+    Array,
+    adjoint_of,
+    between,
+    product,
+    step_between,
+    times_transposed,
+)
+from trt_frontend.geometry.poses import Pose
+from trt_frontend.odometry.locating.fit import Fit
 from trt_frontend.odometry.window.window import Window
 
 # After the calibration's: what the model misses (6), the window's scale, and the wheels' two.
@@ -44,26 +52,16 @@ class Drift(NamedTuple):
 
     def moved(self, pose: Pose, covariance: Array, more: Array | None) -> "Drift":
         """Add a step with these errors. `more` are the sensitivity's last columns."""
-        carry = adjoint(between(pose, self.pose))
-        sensitivity = carry @ self.sensitivity
-        if more is not None:
-            sensitivity[:, -more.shape[1] :] += more
-        covariance = carry @ self.covariance @ carry.T + covariance
-        return Drift(pose, covariance, sensitivity, self.calibration_errors)
+        more = np.empty((6, 0)) if more is None else more
+        errors = _moved(self.pose, self.covariance, self.sensitivity, pose, covariance, more)
+        return Drift(pose, *errors, self.calibration_errors)
 
     def measured(self, fit: Fit, window: Window, doubt: Array) -> "Drift":
         """Add the step from this keyframe to a frame that was fitted to its window, and `doubt`."""
-        step, others = -step_between(fit.pose, self.pose), np.zeros((6, _OTHER_CAUSES))
-        way, turn = math.hypot(*step[:3]), math.hypot(*step[3:])
-        angle = turn + way * window.landmarks.median_inverse_range
-        excess_px = math.sqrt(max(fit.noise_px**2 - _EXPLAINED_PX**2, 0))
-        np.fill_diagonal(
-            others, excess_px * np.repeat([_MISSED_WAY * way, _MISSED_ANGLE * angle], 3)
-        )
-        others[:3, 6] = step[:3] * window.scale_sigma
-        covariance = _WITH_KEYFRAME * fit.covariance + doubt
-        moved = self.moved(fit.pose, covariance, np.hstack([fit.sensitivity, others]))
-        return moved._replace(calibration_errors=window.calibration_errors)
+        scene = window.landmarks.median_inverse_range, window.scale_sigma
+        own = fit.pose, fit.covariance, fit.sensitivity, fit.noise_px, doubt
+        errors = _measured(self.pose, self.covariance, self.sensitivity, *own, *scene)
+        return Drift(fit.pose, *errors, window.calibration_errors)
 
     def after_gap(self, seconds: float, twist: Array) -> "Drift":
         """The same pose, after a time in which nothing was measured."""
@@ -73,10 +71,71 @@ class Drift(NamedTuple):
         return self._replace(covariance=self.covariance + unseen)
 
     def total(self) -> Array:
-        return np.asarray(self.covariance + self.lasting(self.sensitivity))
+        return np.asarray(self.covariance + lasting(self.sensitivity, self.calibration_errors))
 
-    def lasting(self, sensitivity: Array) -> Array:
-        """The covariance of the errors that stay."""
-        effects = sensitivity.copy()
-        effects[:, :-_OTHER_CAUSES] = sensitivity[:, :-_OTHER_CAUSES] @ self.calibration_errors
-        return np.asarray(effects @ effects.T)
+
+@brief
+def _measured(
+    start: Pose,
+    covariance: Array,
+    sensitivity: Array,
+    end: Pose,
+    own_covariance: Array,
+    by_calibration: Array,
+    noise_px: float,
+    doubt: Array,
+    inverse_range: float,
+    scale_sigma: float,
+) -> tuple[Array, Array]:
+    added, back = doubt.copy(), step_between(end, start)
+    for i in range(6):
+        for j in range(6):
+            added[i, j] += _WITH_KEYFRAME * own_covariance[i, j]
+    more = _lasting_errors(back, by_calibration, noise_px, inverse_range, scale_sigma)
+    return _moved(start, covariance, sensitivity, end, added, more)
+
+
+@brief
+def _moved(
+    start: Pose, covariance: Array, sensitivity: Array, end: Pose, added: Array, more: Array
+) -> tuple[Array, Array]:
+    carry = adjoint_of(between(end, start))
+    covariance = times_transposed(product(carry, covariance), carry)
+    sensitivity = product(carry, sensitivity)
+    for i in range(6):
+        for j in range(6):
+            covariance[i, j] += added[i, j]
+        for j in range(more.shape[1]):
+            sensitivity[i, j - more.shape[1]] += more[i, j]
+    return covariance, sensitivity
+
+
+@part
+def _lasting_errors(
+    back: Array, by_calibration: Array, noise_px: float, inverse_range: float, scale_sigma: float
+) -> Array:
+    """Return the sensitivity of a step, given the one `back` from its end."""
+    first = by_calibration.shape[1]
+    errors = np.zeros((6, first + _OTHER_CAUSES))
+    way = math.sqrt(back[0] ** 2 + back[1] ** 2 + back[2] ** 2)
+    angle = math.sqrt(back[3] ** 2 + back[4] ** 2 + back[5] ** 2) + way * inverse_range
+    excess_px = math.sqrt(max(noise_px**2 - _EXPLAINED_PX**2, 0))
+    for i in range(6):
+        for j in range(first):
+            errors[i, j] = by_calibration[i, j]
+        errors[i, first + i] = excess_px * (_MISSED_WAY * way if i < 3 else _MISSED_ANGLE * angle)
+        errors[i, first + 6] = -back[i] * scale_sigma if i < 3 else 0.0
+    return errors
+
+
+@brief
+def lasting(sensitivity: Array, calibration_errors: Array) -> Array:
+    """The covariance of the errors that stay."""
+    effects = sensitivity.copy()
+    for i in range(6):
+        for j in range(len(calibration_errors)):
+            effects[i, j] = 0.0
+        for k in range(len(calibration_errors)):
+            for j in range(len(calibration_errors)):
+                effects[i, j] += sensitivity[i, k] * calibration_errors[k, j]
+    return times_transposed(effects, effects)

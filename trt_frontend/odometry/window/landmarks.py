@@ -1,69 +1,66 @@
 """The points that the window knows, in the form that `bundle.py` describes."""
 
 import math
-from dataclasses import dataclass
-from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from trt_frontend.compiled import compiled
+from trt_frontend.compiled import brief, inner
 from trt_frontend.geometry.algebra import Array
-from trt_frontend.tracking.labels import are_among, rows_among
-from trt_frontend.tracking.median import median
+from trt_frontend.geometry.vectors import column, cross, dot, into, out_of, plus, scaled, vector
+from trt_frontend.odometry.window.bundle import INVERSE_RANGE, Views
+from trt_frontend.tracking.labels import Index, enter, index_of, new_index, row_in, rows_in
+from trt_frontend.tracking.median import middle
 
 UNKNOWN_INFORMATION = np.diag([1.0, 1.0, 0.25])
 """Of a landmark that nothing has measured: it is no nearer than about half a metre."""
 # A landmark has depth if its inverse range is this many standard deviations from infinity.
 _SIGNIFICANT = 3.0
 _UNMEASURED = 0.5
+_FIRST_SIGMA_PX = 0.5
 
 
-@dataclass(frozen=True, eq=False)
+class Known(NamedTuple):
+    """`Landmarks` for compiled code."""
+
+    rows: Index
+    frames: Array
+    parameters: Array
+    sigmas: Array
+    has_depth: NDArray[np.bool_]
+    median_inverse_range: float
+
+
 class Landmarks:
     """`information` and `sensitivities` take the newest keyframe as exact.
 
-    They hold for the calibration with these `corrections`, a row for each camera.
+    They hold for the calibration with these `corrections`, a row for each camera. `sigmas` are of
+    the inverse ranges.
     """
 
-    labels: NDArray[np.int64]
-    frames: Array
-    parameters: Array
-    information: Array
-    sensitivities: Array
-    corrections: Array
-
-    @classmethod
-    def new(
-        cls,
+    def __init__(
+        self,
         labels: NDArray[np.int64],
-        poses: Array,
-        bearings: Array,
-        guess: float,
+        frames: Array,
+        parameters: Array,
+        information: Array,
+        sensitivities: Array,
         corrections: Array,
-    ) -> "Landmarks":
-        """Place each at the inverse range `guess`, along its bearing from its camera's pose."""
-        ahead = np.einsum("nij,nj->ni", poses[:, :3, :3], bearings)
-        across = np.cross(ahead, np.eye(3)[np.abs(ahead).argmin(axis=1)])
-        across /= np.linalg.norm(across, axis=1, keepdims=True)
-        frames = np.stack([across, np.cross(ahead, across), ahead, poses[:, :3, 3]], axis=2)
-        count = len(labels)
-        information = np.tile(UNKNOWN_INFORMATION, (count, 1, 1))
-        parameters = np.tile([0.0, 0.0, guess], (count, 1))
-        return cls(
-            labels,
-            frames,
-            parameters,
-            information,
-            np.zeros((count, 3, corrections.size)),
-            corrections,
+    ) -> None:
+        self.labels, self.frames, self.parameters = labels, frames, parameters
+        self.information, self.sensitivities = information, sensitivities
+        self.corrections, self.index = corrections, index_of(labels)
+        self.sigmas, self.has_depth, self.median_inverse_range = depths = _depths(
+            parameters, information
         )
+        self.known = Known(self.index, frames, parameters, *depths)
 
     @classmethod
     def none(cls, corrections: Array | None = None) -> "Landmarks":
-        nothing = np.empty(0, np.int64), np.empty((0, 4, 4)), np.empty((0, 3))
-        return cls.new(*nothing, 0, np.empty(0) if corrections is None else corrections)
+        corrections = np.empty(0) if corrections is None else corrections
+        own = np.empty((0, 3, 4)), np.empty((0, 3)), np.empty((0, 3, 3))
+        return cls(np.empty(0, np.int64), *own, np.empty((0, 3, corrections.size)), corrections)
 
     def __len__(self) -> int:
         return len(self.labels)
@@ -74,9 +71,16 @@ class Landmarks:
         columns.append(self.corrections)
         return Landmarks(*columns)
 
-    def with_more(self, more: "Landmarks") -> "Landmarks":
-        pairs = zip(self._columns(), more._columns(), strict=True)
-        columns: list[Any] = [*map(np.concatenate, pairs), self.corrections]
+    def with_new(self, views: Views, cameras: Array) -> "Landmarks":
+        """Add the unknown labels of one keyframe, whose cameras have these poses.
+
+        Each gets the range that its views give, or else the median. It has no depth until it is
+        adjusted, and so no say in a pose.
+        """
+        new = _unadjusted(views, cameras, self.index, self.median_inverse_range)
+        more = *new, np.zeros((len(new[0]), 3, self.corrections.size))
+        columns: list[Any] = [*map(np.concatenate, zip(self._columns(), more, strict=True))]
+        columns.append(self.corrections)
         return Landmarks(*columns)
 
     def tamed(self) -> "Landmarks":
@@ -88,29 +92,10 @@ class Landmarks:
 
     def rows_of(self, labels: NDArray[np.int64]) -> NDArray[np.intp]:
         """Return -1 for a label that is not here."""
-        return rows_among(labels, self.labels)
+        return rows_in(self.index, np.ascontiguousarray(labels))
 
-    @cached_property
-    def sigmas(self) -> Array:
-        """Of each inverse range."""
-        (a, b, c), (_, d, e), (_, _, f) = self.information.transpose(1, 2, 0)
-        left = f - (c * c * d - 2 * b * c * e + e * e * a) / (a * d - b * b)
-        return np.asarray(np.maximum(left, UNKNOWN_INFORMATION[2, 2]) ** -0.5)
-
-    @cached_property
-    def has_depth(self) -> NDArray[np.bool_]:
-        return np.asarray(self.parameters[:, 2] > _SIGNIFICANT * self.sigmas)
-
-    @cached_property
-    def _labels_with_depth(self) -> NDArray[np.int64]:
-        return self.labels[self.has_depth]
-
-    def with_depth(self, labels: NDArray[np.int64]) -> NDArray[np.bool_]:
-        return are_among(labels, self._labels_with_depth)
-
-    @cached_property
-    def median_inverse_range(self) -> float:
-        return float(median(self.parameters[self.has_depth, 2]))
+    def count_with_depth(self, labels: NDArray[np.int64]) -> int:
+        return _count_with_depth(labels, self.index, self.has_depth)
 
     def directions(self, rows: NDArray[np.intp], position: Array) -> Array:
         """From a position to each landmark, times its rho, which keeps far ones finite."""
@@ -120,36 +105,96 @@ class Landmarks:
         )
         return np.asarray(a * frames[0] + b * frames[1] + frames[2] + rho * (frames[3] - position))
 
-    def inverse_ranges(self, labels: NDArray[np.int64], cameras: Array) -> tuple[Array, Array]:
-        """From one camera's pose or one for each label, with their standard deviations.
-
-        An unknown label gets the median.
-        """
-        own = self.frames, self.parameters, self.sigmas, self.median_inverse_range
-        cameras = np.ascontiguousarray(cameras).reshape(-1, 4, 4)
-        return _inverse_ranges(self.rows_of(labels), cameras, *own)
+    def inverse_ranges(self, labels: NDArray[np.int64], camera: Array) -> Array:
+        """From a camera's pose. NaN for those that may be at infinity, or are not here."""
+        return _inverse_ranges(self.known, labels, camera)
 
     def _columns(self) -> tuple[NDArray[Any], ...]:
         return self.labels, self.frames, self.parameters, self.information, self.sensitivities
 
 
-@compiled
-def _inverse_ranges(
-    rows: NDArray[np.intp],
-    cameras: Array,
-    frames: Array,
-    parameters: Array,
-    own_sigmas: Array,
-    default: float,
-) -> tuple[Array, Array]:
-    values, sigmas = np.empty(len(rows)), np.empty(len(rows))
-    for n, row in enumerate(rows):
-        values[n], sigmas[n], squared = default, math.inf, 0.0
-        if row >= 0:
-            a, b, rho = parameters[row, 0], parameters[row, 1], parameters[row, 2]
+@brief
+def _unadjusted(
+    views: Views, cameras: Array, known: Index, guess: float
+) -> tuple[NDArray[np.int64], Array, Array, Array]:
+    """A landmark lies on its first view's bearing. The others' residuals are linear in its rho."""
+    most, count = len(views.labels), 0
+    labels, frames, index = np.empty(most, np.int64), np.empty((most, 3, 4)), new_index(most)
+    parameters, information = np.zeros((most, 3)), np.zeros((most, 3, 3))
+    for m, label in enumerate(views.labels):
+        if row_in(known, label) >= 0:
+            continue
+        row, camera = views.rows[m], cameras[views.cameras[m]]
+        if enter(index, label, count):
+            ahead = out_of(camera, vector(row, 6))
+            other = (1.0, 0.0, 0.0) if abs(ahead[0]) < abs(ahead[1]) else (0.0, 1.0, 0.0)
+            across = cross(ahead, other)
+            across = scaled(1 / math.sqrt(dot(across, across)), across)
+            for j, own in enumerate((across, cross(ahead, across), ahead, column(camera, 3))):
+                frames[count, 0, j], frames[count, 1, j], frames[count, 2, j] = own
             for i in range(3):
-                way = frames[row, i, 3] - cameras[min(n, len(cameras) - 1), i, 3]
-                ray = a * frames[row, i, 0] + b * frames[row, i, 1] + frames[row, i, 2]
-                squared += (ray + rho * way) ** 2
-            values[n], sigmas[n] = rho / math.sqrt(squared), own_sigmas[row] / squared
-    return values, sigmas
+                information[count, i, i] = UNKNOWN_INFORMATION[i, i]
+            labels[count], parameters[count, 2] = label, guess * UNKNOWN_INFORMATION[2, 2]
+            if math.isfinite(row[INVERSE_RANGE]):
+                weight = (row[INVERSE_RANGE + 1] / _FIRST_SIGMA_PX) ** 2
+                information[count, 2, 2] += weight
+                parameters[count, 2] += weight * row[INVERSE_RANGE]
+            count += 1
+            continue
+        n = row_in(index, label)
+        way = into(camera, plus(column(frames[n], 3), -1.0, column(camera, 3)))
+        for axis in range(2):
+            slope = dot(vector(row, 3 * axis), way) / _FIRST_SIGMA_PX
+            offset = (
+                dot(vector(row, 3 * axis), into(camera, column(frames[n], 2))) / _FIRST_SIGMA_PX
+            )
+            information[n, 2, 2] += slope * slope
+            parameters[n, 2] -= slope * offset
+    for n in range(count):
+        parameters[n, 2] = max(parameters[n, 2] / information[n, 2, 2], 0.0)
+    return labels[:count], frames[:count], parameters[:count], information[:count]
+
+
+@brief
+def _depths(parameters: Array, information: Array) -> tuple[Array, NDArray[np.bool_], float]:
+    sigmas, has_depth = np.empty(len(parameters)), np.empty(len(parameters), np.bool_)
+    known, count = np.empty(len(parameters)), 0
+    for n in range(len(parameters)):
+        a, b, c = vector(information[n, 0], 0)
+        d, e, f = information[n, 1, 1], information[n, 1, 2], information[n, 2, 2]
+        left = f - (c * c * d - 2 * b * c * e + e * e * a) / (a * d - b * b)
+        sigmas[n] = 1 / math.sqrt(max(left, UNKNOWN_INFORMATION[2, 2]))
+        is_adjusted, known[count] = a != UNKNOWN_INFORMATION[0, 0], parameters[n, 2]
+        has_depth[n] = is_adjusted and parameters[n, 2] > _SIGNIFICANT * sigmas[n]
+        count += has_depth[n]
+    return sigmas, has_depth, middle(known[:count])
+
+
+@brief
+def _count_with_depth(labels: NDArray[np.int64], index: Index, has_depth: NDArray[np.bool_]) -> int:
+    count = 0
+    for label in labels:
+        row = row_in(index, label)
+        count += row >= 0 and has_depth[row]
+    return count
+
+
+@brief
+def _inverse_ranges(known: Known, labels: NDArray[np.int64], camera: Array) -> Array:
+    values = np.empty(len(labels))
+    for n, label in enumerate(labels):
+        value, sigma = inverse_range(known, label, camera)
+        values[n] = value if value > _SIGNIFICANT * sigma else math.nan
+    return values
+
+
+@inner
+def inverse_range(known: Known, label: int, camera: Array) -> tuple[float, float]:
+    """With its standard deviation. An unknown label gets the median."""
+    row = row_in(known.rows, label)
+    if row < 0:
+        return known.median_inverse_range, math.inf
+    frame, (a, b, rho) = known.frames[row], vector(known.parameters[row], 0)
+    ray = plus(plus(column(frame, 2), a, column(frame, 0)), b, column(frame, 1))
+    q = plus(ray, rho, plus(column(frame, 3), -1.0, column(camera, 3)))
+    return rho / math.sqrt(dot(q, q)), known.sigmas[row] / dot(q, q)

@@ -2,8 +2,11 @@
 
 from typing import NamedTuple
 
+import numpy as np
+
+from trt_frontend.compiled import part
 from trt_frontend.geometry.algebra import Array
-from trt_frontend.tracking.median import median
+from trt_frontend.tracking.median import middle
 
 _MEDIAN_IN_SIGMAS = 1.177  # of a distance in two dimensions
 _LEAST_SHOWN_PX, _LEAST_PX = 0.02, 0.1
@@ -19,23 +22,34 @@ class Noise(NamedTuple):
 
     @property
     def scale_px(self) -> float:
-        """Of the robust loss."""
-        return _SCALE * self.sigma_px
+        return robust_scale(self)
 
     @property
     def limit_px(self) -> float:
-        return self.limit_for(self.sigma_px)
-
-    def limit_for(self, sigma_px: float) -> float:
-        """The error of an outlier. It widens with the noise, but only as that is seen to rise."""
-        widened = _OUTLIER * min(sigma_px, 2 * self.sigma_px)
-        return min(max(self.max_error_px, widened), _WIDEST * self.max_error_px)
-
-    def shown_by(self, errors_px: Array) -> float:
-        near = errors_px[errors_px < _WIDEST * self.max_error_px]
-        return max(float(median(near)) / _MEDIAN_IN_SIGMAS, _LEAST_SHOWN_PX)
+        return outlier_limit(self, self.sigma_px)
 
     def after(self, sigma_px: float) -> "Noise":
-        return self._replace(
-            sigma_px=_MEMORY * self.sigma_px + (1 - _MEMORY) * max(sigma_px, _LEAST_PX)
-        )
+        sigma_px = _MEMORY * self.sigma_px + (1 - _MEMORY) * max(sigma_px, _LEAST_PX)
+        return Noise(self.max_error_px, sigma_px)
+
+
+@part
+def robust_scale(noise: Noise) -> float:
+    return _SCALE * noise.sigma_px
+
+
+@part
+def outlier_limit(noise: Noise, sigma_px: float) -> float:
+    """It widens with the noise, but only as that is seen to rise."""
+    widened = _OUTLIER * min(sigma_px, 2 * noise.sigma_px)
+    return min(max(noise.max_error_px, widened), _WIDEST * noise.max_error_px)
+
+
+@part
+def shown_by(noise: Noise, errors_px: Array) -> float:
+    """Return the standard deviation that these errors show."""
+    near, count = np.empty(len(errors_px)), 0
+    for error in errors_px:
+        near[count] = error
+        count += error < _WIDEST * noise.max_error_px
+    return max(middle(near[:count]) / _MEDIAN_IN_SIGMAS, _LEAST_SHOWN_PX)

@@ -12,13 +12,23 @@ from numpy.typing import NDArray
 
 from trt_frontend.compiled import compiled, inner
 from trt_frontend.geometry.algebra import Array
+from trt_frontend.geometry.vectors import Vector, column, cross, dot, into, plus, scaled, vector
 from trt_frontend.lanes import DOUBLES, Lanes, aligned, load, store
-from trt_frontend.odometry.window.bundle import CALIBRATION, INVERSE_RANGE, WEIGHTS, Bundle
+from trt_frontend.odometry.window.bundle import (
+    BEHIND_PX,
+    CALIBRATION,
+    INVERSE_RANGE,
+    WEIGHTS,
+    Bundle,
+)
 
-_BEHIND_PX = 1e6
 _BLOCK = 6 * DOUBLES  # of the Hessian
 TRIPLE = 3 * DOUBLES
 _UNITS = np.eye(6, DOUBLES)
+
+Line = tuple[float, Vector, Vector, tuple[float, float, float, float], float]
+"""A residual, and its derivatives: by q, by the camera's turn, by its lens, and directly by rho."""
+_NO_LINE = 0.0, (0.0, 0.0, 0.0), (0.0, 0.0, 0.0), (0.0, 0.0, 0.0, 0.0), 0.0
 
 
 class System(NamedTuple):
@@ -45,7 +55,7 @@ class _Sums(NamedTuple):
     """`hessian` has its upper blocks only. The others are for the landmark at hand.
 
     `mixed` is its Hessian with each block, and `is_used` says where that is not zero. `own` is its
-    Hessian with itself, and its gradient as a fourth row. `lines` are one residual's derivatives.
+    Hessian with itself, and its gradient as a fourth row. `lines` are two residuals' derivatives.
     """
 
     hessian: Array
@@ -82,7 +92,7 @@ def linearise(bundle: Bundle, scale_px: float, noise_px: float, with_calibration
         aligned(np.zeros(blocks * TRIPLE + DOUBLES)),
         np.zeros(blocks, np.bool_),
         np.empty((4, 3)),
-        aligned(np.empty(TRIPLE + DOUBLES)),
+        aligned(np.empty(2 * TRIPLE + DOUBLES)),
     )
     views, inverse = np.zeros((slots, rig, 9, DOUBLES)), np.empty((3, 3))
     _place_views(bundle, views)
@@ -123,9 +133,9 @@ def _add_prior(bundle: Bundle, n: int, sums: _Sums) -> None:
         for half in range(2 * (follows.shape[1] // CALIBRATION)):
             sums.is_used[slots + half], first = True, CALIBRATION * (half // 2) + 6 * (half % 2)
             for lane in range(CALIBRATION - 6 if half % 2 else 6):
-                column, at = _column(follows, first + lane), (slots + half) * TRIPLE + lane
+                moves, at = column(follows, first + lane), (slots + half) * TRIPLE + lane
                 for i in range(3):
-                    sums.mixed[np.uintp(at + i * DOUBLES)] = -_dot(_vector(own[i], 0), column)
+                    sums.mixed[np.uintp(at + i * DOUBLES)] = -dot(vector(own[i], 0), moves)
 
 
 @inner
@@ -138,72 +148,87 @@ def _add_views(
     sums: _Sums,
     errors: Array,
 ) -> None:
-    frame, slots, lines, own = bundle.frames[n], len(bundle.poses), sums.lines, sums.own
-    a, b, rho = bundle.parameters[n, 0], bundle.parameters[n, 1], bundle.parameters[n, 2]
-    across, down, ahead = _column(frame, 0), _column(frame, 1), _column(frame, 2)
-    ray = _plus(_plus(ahead, a, across), b, down)
-    is_full, softness = len(sums.is_used) > slots, 1 / scale_px**2
+    frame = bundle.frames[n]
+    a, b, rho = vector(bundle.parameters[n], 0)
+    across, down, origin = column(frame, 0), column(frame, 1), column(frame, 3)
+    ray, softness = plus(plus(column(frame, 2), a, across), b, down), 1 / scale_px**2
     for m in range(bundle.starts[n], bundle.starts[n + 1]):
-        slot, camera, row = bundle.slots[m], bundle.cameras[m], bundle.rows[m]
+        slot, camera, row = np.uintp(bundle.slots[m]), np.uintp(bundle.cameras[m]), bundle.rows[m]
         view, corrections = views[slot, camera], bundle.corrections[camera]
         pose = view[6:]
-        way = _plus(_column(frame, 3), -1.0, _column(pose, 3))
-        q = _into(pose, _plus(ray, rho, way))
-        errors[m, 0], errors[m, 1] = _BEHIND_PX, 0.0
-        if not _dot(q, _vector(row, 6)) > 0:
-            continue
         # How q changes with a, b and rho.
-        slopes = _into(pose, across), _into(pose, down), _into(pose, way)
-        inverse = 1 / math.sqrt(_dot(q, q))
-        across_px = _in_image(row, 0, q, inverse, rho, corrections)
-        down_px = _in_image(row, 1, q, inverse, rho, corrections)
-        squared = across_px[0] ** 2 + down_px[0] ** 2
-        errors[m, 0], line = math.sqrt(squared), across_px
-        for r in range(3 if math.isfinite(row[INVERSE_RANGE]) else 2):
-            if r == 1:
-                line = down_px
-            elif r == 2:
-                line = _in_depth(row, q, inverse, rho, corrections)
-                errors[m, 1], squared = abs(line[0]), line[0] ** 2
-            residual, g, turn, lens, direct = line
+        slopes = (
+            into(pose, across),
+            into(pose, down),
+            into(pose, plus(origin, -1.0, column(pose, 3))),
+        )
+        q = plus(into(pose, ray), rho, slopes[2])
+        errors[m, 0], errors[m, 1] = BEHIND_PX, 0.0
+        if not dot(q, vector(row, 6)) > 0:
+            continue
+        inverse, where = 1 / math.sqrt(dot(q, q)), (view, np.intp(slot), np.intp(camera))
+        first = _in_image(row, 0, q, inverse, rho, corrections)
+        second = _in_image(row, 1, q, inverse, rho, corrections)
+        squared = first[0] ** 2 + second[0] ** 2
+        errors[m, 0] = math.sqrt(squared)
+        for has_depth in range(2 if math.isfinite(row[INVERSE_RANGE]) else 1):
+            if has_depth:
+                first, second = _in_depth(row, q, inverse, rho, corrections), _NO_LINE
+                errors[m, 1], squared = abs(first[0]), first[0] ** 2
             weight = 1 / (noise_px**2 * (1 + squared * softness))
-            by_own = _dot(g, slopes[0]), _dot(g, slopes[1]), _dot(g, slopes[2]) + direct
-            weighed = weight * by_own[0], weight * by_own[1], weight * by_own[2]
-            for i in range(3):
-                own[3, i] += weighed[i] * residual
-                for j in range(i + 1):
-                    own[i, j] += weighed[i] * by_own[j]
-            store(lines, 0, _by_step(view, g, turn, rho))
-            _add_line(sums, 0, slot, weighed, weight * residual)
-            _add_square(sums, 0, 0, slot, slot, weight)
-            if is_full:
-                store(lines, DOUBLES, _by_step(_UNITS, g, turn, rho))
-                by_centre = lens[1] * load(_UNITS, DOUBLES) + lens[2] * load(_UNITS, 2 * DOUBLES)
-                by_scales = lens[0] * load(_UNITS, 0) + lens[3] * load(_UNITS, 3 * DOUBLES)
-                store(lines, 2 * DOUBLES, by_centre + by_scales)
-                blocks = slot, slots + 2 * camera, slots + 2 * camera + 1
-                for j in range(1, 3):
-                    _add_line(sums, j, blocks[j], weighed, weight * residual)
-                    for i in range(j + 1):
-                        _add_square(sums, i, j, blocks[i], blocks[j], weight)
+            _add_pair(sums, len(bundle.poses), where, slopes, rho, first, second, weight)
 
 
-Vector = tuple[float, float, float]
-Line = tuple[float, Vector, Vector, tuple[float, float, float, float], float]
-"""A residual, and its derivatives: by q, by the camera's turn, by its lens, and directly by rho."""
+@inner
+def _add_pair(
+    sums: _Sums,
+    slots: int,
+    where: tuple[Array, int, int],
+    slopes: tuple[Vector, Vector, Vector],
+    rho: float,
+    first: Line,
+    second: Line,
+    weight: float,
+) -> None:
+    """Two residuals at once, which halves the traffic to the sums."""
+    (view, slot, camera), lines, own = where, sums.lines, sums.own
+    u, v = _by_own(first, slopes), _by_own(second, slopes)
+    pull = weight * first[0], weight * second[0]
+    weighed = scaled(weight, u), scaled(weight, v)
+    for i in range(3):
+        own[3, i] += pull[0] * u[i] + pull[1] * v[i]
+        for j in range(i + 1):
+            own[i, j] += weighed[0][i] * u[j] + weighed[1][i] * v[j]
+    store(lines, 0, _by_step(view, first[1], first[2], rho))
+    store(lines, DOUBLES, _by_step(view, second[1], second[2], rho))
+    _add_line(sums, 0, slot, weighed, pull)
+    _add_square(sums, 0, 0, slot, slot, weight)
+    if len(sums.is_used) > slots:
+        store(lines, 2 * DOUBLES, _by_step(_UNITS, first[1], first[2], rho))
+        store(lines, 3 * DOUBLES, _by_step(_UNITS, second[1], second[2], rho))
+        store(lines, 4 * DOUBLES, _by_lens(first[3]))
+        store(lines, 5 * DOUBLES, _by_lens(second[3]))
+        step, lens = slots + 2 * camera, slots + 2 * camera + 1
+        _add_line(sums, 1, step, weighed, pull)
+        _add_line(sums, 2, lens, weighed, pull)
+        _add_square(sums, 0, 1, slot, step, weight)
+        _add_square(sums, 0, 2, slot, lens, weight)
+        _add_square(sums, 1, 1, step, step, weight)
+        _add_square(sums, 1, 2, step, lens, weight)
+        _add_square(sums, 2, 2, lens, lens, weight)
 
 
 @inner
 def _in_image(row: Array, axis: int, q: Vector, inverse: float, rho: float, known: Array) -> Line:
-    w = _plus((0.0, 0.0, 0.0), inverse, _vector(row, 3 * axis))
+    w = scaled(inverse, vector(row, 3 * axis))
     lens = row[9 + axis], row[WEIGHTS + axis], row[WEIGHTS + axis + 1], 0.0
-    return _corrected(_dot(w, q), _plus(w, -_dot(w, q) * inverse**2, q), lens, 0.0, q, rho, known)
+    return _corrected(dot(w, q), plus(w, -dot(w, q) * inverse**2, q), lens, 0.0, q, rho, known)
 
 
 @inner
 def _in_depth(row: Array, q: Vector, inverse: float, rho: float, known: Array) -> Line:
     direct, measured = row[INVERSE_RANGE + 1] * inverse, row[INVERSE_RANGE + 1] * row[INVERSE_RANGE]
-    g = _plus((0.0, 0.0, 0.0), -direct * rho * inverse**2, q)
+    g = scaled(-direct * rho * inverse**2, q)
     return _corrected(direct * rho - measured, g, (0.0, 0.0, 0.0, measured), direct, q, rho, known)
 
 
@@ -217,9 +242,9 @@ def _corrected(
     rho: float,
     corrections: Array,
 ) -> Line:
-    turn = g[1] * q[2] - g[2] * q[1], g[2] * q[0] - g[0] * q[2], g[0] * q[1] - g[1] * q[0]
-    residual += _dot(turn, _vector(corrections, 3)) - rho * _dot(g, _vector(corrections, 0))
-    residual += _dot(lens[:3], _vector(corrections, 6)) + lens[3] * corrections[9]
+    turn = cross(g, q)
+    residual += dot(turn, vector(corrections, 3)) - rho * dot(g, vector(corrections, 0))
+    residual += dot(lens[:3], vector(corrections, 6)) + lens[3] * corrections[9]
     return residual, g, turn, lens, direct
 
 
@@ -230,21 +255,38 @@ def _by_step(rows: Array, g: Vector, turn: Vector, rho: float) -> Lanes:
 
 
 @inner
-def _add_line(sums: _Sums, line: int, block: int, by_own: Vector, residual: float) -> None:
-    values, at = load(sums.lines, line * DOUBLES), block * TRIPLE
-    sums.is_used[block] = True
-    _add(sums.gradient, block * DOUBLES, residual * values)
-    _add(sums.mixed, at, by_own[0] * values)
-    _add(sums.mixed, at + DOUBLES, by_own[1] * values)
-    _add(sums.mixed, at + 2 * DOUBLES, by_own[2] * values)
+def _by_own(line: Line, slopes: tuple[Vector, Vector, Vector]) -> Vector:
+    return dot(line[1], slopes[0]), dot(line[1], slopes[1]), dot(line[1], slopes[2]) + line[4]
 
 
 @inner
-def _add_square(sums: _Sums, first: int, second: int, row: int, column: int, weight: float) -> None:
-    values = weight * load(sums.lines, second * DOUBLES)
-    at = (row * len(sums.is_used) + column) * _BLOCK
-    for i in range(6):
-        _add(sums.hessian, at + i * DOUBLES, sums.lines[np.uintp(first * DOUBLES + i)] * values)
+def _by_lens(lens: tuple[float, float, float, float]) -> Lanes:
+    line: Lanes = _combined(_UNITS, 0, lens[:3]) + lens[3] * load(_UNITS, TRIPLE)
+    return line
+
+
+@inner
+def _add_line(
+    sums: _Sums, line: int, block: int, by_own: tuple[Vector, Vector], pull: tuple[float, float]
+) -> None:
+    u, v = load(sums.lines, 2 * line * DOUBLES), load(sums.lines, (2 * line + 1) * DOUBLES)
+    sums.is_used[np.uintp(block)], at = True, block * TRIPLE
+    _add(sums.gradient, block * DOUBLES, pull[0] * u + pull[1] * v)
+    _add(sums.mixed, at, by_own[0][0] * u + by_own[1][0] * v)
+    _add(sums.mixed, at + DOUBLES, by_own[0][1] * u + by_own[1][1] * v)
+    _add(sums.mixed, at + 2 * DOUBLES, by_own[0][2] * u + by_own[1][2] * v)
+
+
+@inner
+def _add_square(sums: _Sums, first: int, second: int, row: int, other: int, weight: float) -> None:
+    lines, at = sums.lines, (row * len(sums.is_used) + other) * _BLOCK
+    u, v = (
+        weight * load(lines, 2 * second * DOUBLES),
+        weight * load(lines, (2 * second + 1) * DOUBLES),
+    )
+    for i in range(4 if first == 2 else 6):
+        own = np.uintp(2 * first * DOUBLES + i)
+        _add(sums.hessian, at + i * DOUBLES, lines[own] * u + lines[own + np.uintp(DOUBLES)] * v)
 
 
 @inner
@@ -255,16 +297,16 @@ def _eliminate(n: int, sums: _Sums, inverse: Array, system: System) -> None:
             system.information[n, i, j] = own[max(i, j), min(i, j)]
     _invert(system.information[n], inverse)
     for i in range(3):
-        system.steps[n, i] = -_dot(_vector(inverse[i], 0), _vector(own[3], 0))
+        system.steps[n, i] = -dot(vector(inverse[i], 0), vector(own[3], 0))
     first = end = system.starts[n]
     for block in range(blocks):
         if not sums.is_used[block]:
             continue
         sums.is_used[block], system.blocks[end], at = False, block, block * TRIPLE
         for i in range(3):
-            coupling = _combined(mixed, at, _vector(inverse[i], 0)) * -1.0
+            coupling = _combined(mixed, at, vector(inverse[i], 0)) * -1.0
             store(couplings, end * TRIPLE + i * DOUBLES, coupling)
-        _add(sums.gradient, block * DOUBLES, _combined(mixed, at, _vector(system.steps[n], 0)))
+        _add(sums.gradient, block * DOUBLES, _combined(mixed, at, vector(system.steps[n], 0)))
         end += 1
         to = (end - 1) * TRIPLE
         x, y, z = (
@@ -320,28 +362,3 @@ def _combined(array: Array, at: int, by: Vector) -> Lanes:
     sums: Lanes = by[0] * load(array, at) + by[1] * load(array, at + DOUBLES)
     sums += by[2] * load(array, at + 2 * DOUBLES)
     return sums
-
-
-@inner
-def _vector(values: Array, at: int) -> Vector:
-    return values[at], values[at + 1], values[at + 2]
-
-
-@inner
-def _column(matrix: Array, j: int) -> Vector:
-    return matrix[0, j], matrix[1, j], matrix[2, j]
-
-
-@inner
-def _plus(a: Vector, factor: float, b: Vector) -> Vector:
-    return a[0] + factor * b[0], a[1] + factor * b[1], a[2] + factor * b[2]
-
-
-@inner
-def _dot(a: Vector, b: Vector) -> float:
-    return a[0] * b[0] + a[1] * b[1] + a[2] * b[2]
-
-
-@inner
-def _into(pose: Array, v: Vector) -> Vector:
-    return _dot(_column(pose, 0), v), _dot(_column(pose, 1), v), _dot(_column(pose, 2), v)

@@ -2,11 +2,12 @@
 
 import numpy as np
 
+from trt_frontend.geometry.algebra import distance
 from trt_frontend.odometry.frame import RigFrame
+from trt_frontend.odometry.locating.fit import Fit
 from trt_frontend.odometry.measuring import Seen
-from trt_frontend.odometry.window.locating import Fit
 from trt_frontend.odometry.window.window import Window
-from trt_frontend.tracking.labels import are_among
+from trt_frontend.tracking.labels import rows_in
 from trt_frontend.tracking.parameters import TrackerParameters
 
 _SHARE_LEFT = 0.75
@@ -36,7 +37,7 @@ def is_due(
     is_time = elapsed_ns // INTERVAL_NS > (last_ns - window.newest.stamp_ns) // INTERVAL_NS
     if is_time and _has_few_tracks(window, frame, options):
         return True
-    way = np.linalg.norm((fit.pose - window.pose)[:3, 3])
+    way = distance(fit.pose, window.pose)
     return bool(
         share_left(window, seen) < _SHARE_LEFT
         or way * window.landmarks.median_inverse_range > _PARALLAX
@@ -54,5 +55,5 @@ def _has_few_tracks(window: Window, frame: RigFrame, options: TrackerParameters)
 
 def share_left(window: Window, seen: Seen) -> float:
     """Of the newest keyframe's tracks."""
-    labels = Seen(window.newest.tracks, []).labels()
-    return float(np.count_nonzero(are_among(labels, seen.labels()))) / max(len(labels), 1)
+    newest = window.newest
+    return np.count_nonzero(rows_in(newest.index, seen.labels()) >= 0) / max(newest.count, 1)

@@ -11,8 +11,8 @@ from trt_frontend.lanes import DOUBLES, load, store, total
 from trt_frontend.odometry.window.bundle import Bundle
 from trt_frontend.odometry.window.normal_equations import TRIPLE, System, linearise
 
-_SETTLED = 0.04  # of chi squared, for each unknown. The next step would be far less.
-_DAMPING = 1e-7
+SETTLED = 0.04  # of chi squared, for each unknown. The next step would be far less.
+DAMPING = 1e-7
 
 
 @compiled
@@ -42,23 +42,28 @@ def apply_step(bundle: Bundle, system: System, step: Array) -> float:
 def landmark_moves(system: System, steps: Array) -> Array:
     """Return how the landmarks follow each column of `steps`, as L x 3 x columns."""
     columns, bounds = steps.shape[1], system.bounds
-    padded, moves = np.zeros((len(steps) + 1, columns + DOUBLES)), np.empty(DOUBLES)
+    padded, moves = np.zeros((len(steps) + 1, columns + DOUBLES)), np.empty((3, DOUBLES))
     for j in range(len(steps)):
         for column in range(columns):
             padded[j, column] = steps[j, column]
-    result = np.empty((len(system.steps), 3, columns))
+    result, couplings = np.empty((len(system.steps), 3, columns)), system.couplings
     for n in range(len(result)):
-        for i in range(3):
-            for first in range(0, columns, DOUBLES):
-                sums = load(padded, padded.size - DOUBLES)  # zeros
-                for entry in range(system.starts[n], system.starts[n + 1]):
-                    block = system.blocks[entry]
-                    at = entry * TRIPLE + i * DOUBLES - bounds[block]
-                    for j in range(bounds[block], bounds[block + 1]):
-                        sums += system.couplings[at + j] * load(padded, j * padded.shape[1] + first)
-                store(moves, 0, sums)
+        for first in range(0, columns, DOUBLES):
+            x = y = z = load(padded, padded.size - DOUBLES)  # zeros
+            for entry in range(system.starts[n], system.starts[n + 1]):
+                block = system.blocks[entry]
+                for j in range(bounds[block], bounds[block + 1]):
+                    at = entry * TRIPLE + j - bounds[block]
+                    row = load(padded, j * padded.shape[1] + first)
+                    x += couplings[np.uintp(at)] * row
+                    y += couplings[np.uintp(at + DOUBLES)] * row
+                    z += couplings[np.uintp(at + 2 * DOUBLES)] * row
+            store(moves, 0, x)
+            store(moves, DOUBLES, y)
+            store(moves, 2 * DOUBLES, z)
+            for i in range(3):
                 for column in range(first, min(first + DOUBLES, columns)):
-                    result[n, i, column] = moves[column - first]
+                    result[n, i, column] = moves[i, column - first]
     return result
 
 
@@ -87,7 +92,7 @@ def adjust(
                 step[a] -= prior[i, j] * taken[j]
             for b, j in enumerate(free):
                 matrix[a, b] = prior[i, j] + (system.hessian[i, j] if max(i, j) < posed else 0.0)
-            matrix[a, a] += _DAMPING * (matrix[a, a] + 1)
+            matrix[a, a] += DAMPING * (matrix[a, a] + 1)
         if not factorise(matrix):
             break
         descent, change, gain = step.copy(), np.zeros(len(pull)), 0.0
@@ -97,6 +102,6 @@ def adjust(
             taken[i] += step[a]
             gain += step[a] * descent[a]
         gain += apply_step(bundle, system, change) * len(free)
-        if scale_px == scales_px[-1] and gain < _SETTLED * len(free):
+        if scale_px == scales_px[-1] and gain < SETTLED * len(free):
             break
     return taken

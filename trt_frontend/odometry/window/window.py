@@ -5,38 +5,48 @@ IMU term, and the landmarks that it saw and the newest keyframe does not. Its vi
 landmarks are dropped, so that nothing counts twice and landmarks stay independent of each other.
 """
 
-from dataclasses import dataclass, replace
-from typing import Any
+import copy
+from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
 
-from trt_frontend.geometry.algebra import Array
+from trt_frontend.geometry.algebra import Array, apply
 from trt_frontend.geometry.poses import Pose
 from trt_frontend.odometry.frame import RigFrame, delayed, layout_of
 from trt_frontend.odometry.inertial.preintegration import Preintegrated
 from trt_frontend.odometry.inertial.preintegration import linearise as imu_term
-from trt_frontend.odometry.measuring import Measurements
-from trt_frontend.odometry.window.bundle import CALIBRATION, INVERSE_RANGE, Bundle, by_landmark
+from trt_frontend.odometry.measuring import Measurements, Seen
+from trt_frontend.odometry.window.bundle import (
+    CALIBRATION,
+    ROW,
+    Bundle,
+    Views,
+    by_landmark,
+    drop_outliers,
+)
 from trt_frontend.odometry.window.calibration import Calibration
 from trt_frontend.odometry.window.landmarks import UNKNOWN_INFORMATION, Landmarks
 from trt_frontend.odometry.window.noise import Noise
-from trt_frontend.odometry.window.normal_equations import System, linearise
+from trt_frontend.odometry.window.normal_equations import linearise
+from trt_frontend.odometry.window.sightings import Sightings, with_keyframe
 from trt_frontend.odometry.window.solver import adjust, apply_step, landmark_moves
-from trt_frontend.tracking.labels import are_among, rows_among
+from trt_frontend.odometry.window.uncertainty import marginalise, uncertainty
+from trt_frontend.tracking.labels import Labels, index_of
 from trt_frontend.tracking.table import TrackTable
 
 SLOTS = 12
-_FIRST_SCALE_PX = 2.0
-_LAST_STEPS = 4
+_SCALES_PX = np.array([2.0, 0, 0, 0, 0])  # the least robust scale of each step
+_POSE_COLUMNS = np.arange(6 * SLOTS).reshape(SLOTS, 6)
 _GRAVITY = 9.81
 _GRAVITY_SIGMA = 0.02  # it varies this much over the Earth
-_RIDGE = 1e-9
+_NONE = np.empty(0, np.int64)
+_NO_VIEWS = Views(_NONE, _NONE, _NONE, np.empty((0, ROW)))
 
 
 @dataclass(eq=False)
 class WindowFrame:
-    """`inertia` is what the IMU measured since the keyframe before."""
+    """`inertia` is what the IMU measured since the keyframe before. `index` is of its tracks."""
 
     slot: int
     stamp_ns: int
@@ -45,6 +55,10 @@ class WindowFrame:
     measurements: Measurements
     tracks: list[TrackTable | None]
     inertia: Preintegrated | None = None
+
+    def __post_init__(self) -> None:
+        labels = Seen(self.tracks, []).labels()
+        self.index, self.count = index_of(labels), len(labels)
 
 
 class Window:
@@ -71,19 +85,23 @@ class Window:
             self._corrections[:] = before._corrections
         self._first_corrections = self._corrections.copy()
         self.landmarks = Landmarks.none(self._corrections)
+        self._views = self._unsorted = _NO_VIEWS
         self._values = np.zeros(4 + 9 * SLOTS)
-        self.shared, self.motions = self._values[:4], self._values[4:].reshape(SLOTS, 9)
         self.covariance: Array = np.zeros((13, 13))
         self.scale_sigma = 0.0
-        self.rejected: NDArray[np.int64] = np.empty(0, np.int64)
+        self.sightings: Sightings = {}
+        self.rejected: list[Labels] = []
+        """The landmarks whose tracks strayed, and which are not worth looking for again."""
         self.camera_from_imu: Pose | None = None
         self._drop_prior()
 
-    def reject(self, labels: NDArray[np.int64]) -> None:
-        """Note landmarks whose tracks strayed, and which are not worth looking for again."""
-        if len(labels):
-            known = self.rejected[self.landmarks.rows_of(self.rejected) >= 0]
-            self.rejected = np.append(known, labels[~are_among(labels, known)])
+    @property
+    def shared(self) -> Array:
+        return self._values[:4]
+
+    @property
+    def motions(self) -> Array:
+        return self._values[4:].reshape(SLOTS, 9)
 
     @property
     def newest(self) -> WindowFrame:
@@ -108,52 +126,58 @@ class Window:
         tracks: list[TrackTable | None],
     ) -> WindowFrame:
         """Labels that are new here become landmarks. Call `adjust` before the next one."""
+        if measurements.labels.min(initial=0) < 0:
+            measurements = measurements.take(measurements.labels >= 0)
         slot = min(set(range(SLOTS)) - {each.slot for each in self.keyframes})
         self.poses[slot], self.mounts[slot] = pose, frame.mounts
-        measurements = measurements.take(measurements.labels >= 0)
         self.keyframes.append(
             WindowFrame(slot, frame.stamp_ns, frame.delays_s, frame.has_depth, measurements, tracks)
         )
-        known = self.landmarks
+        if len(self.rejected) > 1:
+            strays = np.concatenate(self.rejected)
+            self.rejected = [strays[self.landmarks.rows_of(strays) >= 0]]
         labels = measurements.labels
-        is_first = rows_among(labels, labels) == np.arange(len(labels))
-        labels, cameras, _ = new = measurements.take(is_first & (known.rows_of(labels) < 0))
-        guess = known.median_inverse_range
-        more = Landmarks.new(
-            labels, (pose @ frame.mounts)[cameras], new.bearings, guess, self._corrections
-        )
-        self.landmarks = known.with_more(more)
+        self._unsorted = Views(labels, np.full(len(labels), slot), *measurements[1:])
+        self.landmarks = self.landmarks.with_new(self._unsorted, pose @ frame.mounts)
         return self.newest
+
+    def copy(self) -> "Window":
+        """Return one to adjust, while frames are still found in this one."""
+        other = copy.copy(self)
+        other.keyframes, other.poses = list(self.keyframes), self.poses.copy()
+        other._corrections, other._values = self._corrections.copy(), self._values.copy()
+        return other
 
     def adjust(self, noise: Noise, rounds: int = 1) -> None:
         """Adjust, drop outliers, and make room for the next keyframe. Few lines hold the GIL."""
-        scales = np.maximum([_FIRST_SCALE_PX, *[0.0] * _LAST_STEPS], noise.scale_px)
-        bundle, order = self._bundle(self.landmarks)
+        scales = np.maximum(_SCALES_PX, noise.scale_px)
+        bundle, views = self._bundle(self.landmarks)
+        self._views, self._unsorted = views, _NO_VIEWS
         posed, free = 6 * SLOTS, self._unknowns(self.keyframes[0])
         for _ in range(rounds):
             hessian, gradient = self._other_terms(len(self.keyframes))
             step = adjust(bundle, hessian, gradient, free, scales, noise.sigma_px)
             self._follow(step)
         system = linearise(bundle, noise.scale_px, noise.sigma_px, True)
-        gradient += hessian @ step
+        gradient += apply(hessian, step)
         hessian[: self._visual, : self._visual] += system.hessian
         gradient[: self._visual] += system.gradient
         if self._shows_calibration and len(self._calibration.free):
-            step = self._correction(hessian, gradient, free)
+            moved = (self._corrections - self._first_corrections).ravel()
+            step = self._calibration.step(hessian, gradient, free, posed, moved)
             apply_step(bundle, system, step)
             self._follow(step)
-        by_calibration = self._find_uncertainty(hessian)[:posed]
-        steps = np.concatenate([by_calibration, np.eye(self._visual - posed)])
-        sensitivities = landmark_moves(system, steps)
-        adjusted = bundle.parameters, system.information, sensitivities
-        self.landmarks = Landmarks(
-            self.landmarks.labels, bundle.frames, *adjusted, self._corrections
-        )
-        self._drop_outliers(system, order, noise)
+        sensitivities = landmark_moves(system, self._find_uncertainty(hessian))
+        seen_in = drop_outliers(views, bundle.starts, system.errors, noise.limit_px)
+        adjusted = bundle.parameters, system.information, sensitivities, self._corrections
+        landmarks = Landmarks(self.landmarks.labels, bundle.frames, *adjusted)
         if len(self.keyframes) == SLOTS:
-            self._drop_oldest(noise)
-        labels = np.concatenate([each.measurements.labels for each in self.keyframes])
-        self.landmarks = self.landmarks.take(are_among(self.landmarks.labels, labels)).tamed()
+            seen_in[self._drop_oldest(landmarks, bundle.starts, seen_in, noise)] = 0
+        self.landmarks = landmarks.take(seen_in != 0).tamed()
+        newest, slots = self.newest, sum(1 << each.slot for each in self.keyframes)
+        self.sightings = with_keyframe(
+            self.sightings, newest.tracks, newest.slot, self.landmarks.index, slots
+        )
 
     def set_velocity(self, twist: Array) -> None:
         """Place the newest keyframe's late views, once it is known how the body was moving."""
@@ -168,21 +192,23 @@ class Window:
         frames[..., 3] += new_from_old[:3, 3]
         factors, old = np.array([1, 1, scale]), self.landmarks
         information = old.information * np.outer(factors, factors)
-        self.landmarks = replace(
-            old, frames=frames, parameters=old.parameters / factors, information=information
-        )
+        own = old.parameters / factors, information, old.sensitivities, old.corrections
+        self.landmarks = Landmarks(old.labels, frames, *own)
         # Steps of poses are in their own frames, so only velocities and gravity turn.
-        turn = np.eye(len(self._pull))
+        turn = np.eye(self._visual + len(self._values))
         for at in self._visual + np.append(0, 4 + 9 * np.arange(SLOTS)):
             turn[at : at + 3, at : at + 3] = new_from_old[:3, :3]
-        self._prior, self._pull = turn @ self._prior @ turn.T, turn @ self._pull
         self._values[:] = turn[self._visual :, self._visual :] @ self._values
+        turn = turn[: len(self._pull), : len(self._pull)]
+        self._prior, self._pull = turn @ self._prior @ turn.T, turn @ self._pull
         if scale != 1:
             self._drop_prior()
 
     def use_imu(self, camera_from_imu: Pose, keyframe: WindowFrame, information: Array) -> None:
         """`information` is that of the present values of this keyframe's motion and of `shared`."""
         self.camera_from_imu = camera_from_imu
+        more = 0, self._visual + len(self._values) - len(self._pull)
+        self._prior, self._pull = np.pad(self._prior, more), np.pad(self._pull, more)
         columns = np.append(self._columns(keyframe)[6:], self._visual + np.arange(4))
         self._prior[np.ix_(columns, columns)] += information
         self._first_inertial_ns = keyframe.stamp_ns
@@ -190,8 +216,8 @@ class Window:
     def drop_imu(self) -> None:
         """Forget all that the IMU said. The prior goes too, since it holds some of that."""
         if self.camera_from_imu is not None:
+            self.camera_from_imu = None
             self._drop_prior()
-        self.camera_from_imu = None
         for keyframe in self.keyframes:
             keyframe.inertia = None
 
@@ -201,25 +227,15 @@ class Window:
         return len(self.keyframes) > 1 or not self.newest.delays_s.any()
 
     def _drop_prior(self) -> None:
-        size = self._visual + len(self._values)
+        size = self._visual + (0 if self.camera_from_imu is None else len(self._values))
         self._prior, self._pull = np.zeros((size, size)), np.zeros(size)
 
     def _follow(self, step: Array) -> None:
         """Take a step in what the solver does not move itself."""
-        self._pull += self._prior @ step
+        self._pull += apply(self._prior, step)
         self._corrections += step[6 * SLOTS : self._visual].reshape(-1, CALIBRATION)
-        self._values += step[self._visual :]
-
-    def _correction(self, hessian: Array, gradient: Array, free: NDArray[np.intp]) -> Array:
-        """One step with the calibration free too. That is enough, since it enters linearly."""
-        rows = self._calibration.free
-        weights, free = self._calibration.sigmas[rows] ** -2, np.append(free, 6 * SLOTS + rows)
-        matrix, pull, last = hessian[np.ix_(free, free)], gradient[free], slice(-len(rows), None)
-        matrix[last, last] += np.diag(weights)
-        pull[last] += weights * (self._corrections - self._first_corrections).ravel()[rows]
-        step = np.zeros(len(gradient))
-        step[free] = -_inverse(matrix) @ pull
-        return step
+        if self.camera_from_imu is not None:
+            self._values += step[self._visual :]
 
     def _columns(self, keyframe: WindowFrame) -> NDArray[np.intp]:
         motion = self._visual + 4 + 9 * keyframe.slot
@@ -227,28 +243,23 @@ class Window:
 
     def _unknowns(self, held: WindowFrame) -> NDArray[np.intp]:
         """All but the calibration and one pose."""
-        columns, inertial = list[NDArray[np.intp]](), self.inertial_keyframes
-        for each in self.keyframes:
-            columns.append(self._columns(each)[6 * (each is held) : 15 if each in inertial else 6])
-        if self.camera_from_imu is not None:
-            columns.append(self._visual + np.arange(4))
-        return np.concatenate(columns)
+        slots = [each.slot for each in self.keyframes if each is not held]
+        columns = _POSE_COLUMNS[slots].ravel()
+        if self.camera_from_imu is None:
+            return columns
+        motions = [self._columns(each)[6:] for each in self.inertial_keyframes]
+        return np.concatenate([columns, *motions, self._visual + np.arange(4)])
 
-    def _bundle(self, landmarks: Landmarks) -> tuple[Bundle, NDArray[np.intp]]:
-        """Also return the index of each of its measurements among those of all keyframes."""
-        parts = [each.measurements for each in self.keyframes]
-        counts, measurements = [len(each.labels) for each in parts], Measurements.join(parts)
-        slots = np.repeat([each.slot for each in self.keyframes], counts)
-        order, starts = by_landmark(landmarks.rows_of(measurements.labels), len(landmarks))
-        weak = (
-            np.tile(UNKNOWN_INFORMATION, (len(landmarks), 1, 1)),
-            np.empty((len(landmarks), 3, 0)),
-        )
+    def _bundle(self, landmarks: Landmarks) -> tuple[Bundle, Views]:
+        parts = self._views, self._unsorted
+        views, starts = by_landmark(parts, landmarks.index, len(landmarks))
+        weak = UNKNOWN_INFORMATION[None].repeat(len(landmarks), 0), np.empty((len(landmarks), 3, 0))
         # Its own mean, so that the prior only damps. A fixed one would pull at one camera's scale.
         parameters = landmarks.parameters.copy()
         points = landmarks.frames, parameters, parameters, *weak
-        views = starts, slots[order], *measurements.take(order)[1:]
-        return Bundle(self.poses, self.mounts, *points, *views, self._corrections), order
+        return Bundle(
+            self.poses, self.mounts, *points, starts, *views[1:], self._corrections
+        ), views
 
     def _other_terms(self, keyframes: int) -> tuple[Array, Array]:
         """The Hessian and gradient of the prior, and of the IMU between so many of the oldest."""
@@ -275,61 +286,39 @@ class Window:
 
     def _find_uncertainty(self, hessian: Array) -> Array:
         """Set `covariance` and `scale_sigma`. Return how the unknowns follow the calibration."""
-        free, posed = self._unknowns(self.newest), 6 * SLOTS
-        covariance = np.zeros_like(hessian)
-        covariance[np.ix_(free, free)] = _inverse(hessian[np.ix_(free, free)])
-        columns = np.append(self._columns(self.newest)[6:], self._visual + np.arange(4))
-        self.covariance = covariance[np.ix_(columns, columns)]
+        free = self._unknowns(self.newest)
+        covariance, follows, information = uncertainty(hessian, free, 6 * SLOTS, self._visual)
+        if self.camera_from_imu is not None:
+            columns = np.append(self._columns(self.newest)[6:], self._visual + np.arange(4))
+            self.covariance = covariance[np.ix_(columns, columns)]
         oldest = self.poses[self.keyframes[0].slot]
         way = oldest[:3, :3].T @ (self.pose[:3, 3] - oldest[:3, 3])
-        columns = self._columns(self.keyframes[0])[:3]
+        own = slice(6 * self.keyframes[0].slot, 6 * self.keyframes[0].slot + 3)
         # Over a short way, the noise of the poses themselves would pass for an error of scale.
         squared = way @ way + (0.1 / max(self.landmarks.median_inverse_range, 1e-3)) ** 2
-        self.scale_sigma = float(
-            np.sqrt(abs(way @ covariance[np.ix_(columns, columns)] @ way)) / squared
-        )
-        by_calibration = -covariance @ hessian[:, posed : self._visual]
-        rows = hessian[posed : self._visual]
-        information = rows[:, posed : self._visual] + rows @ by_calibration
+        self.scale_sigma = float(abs(way @ covariance[own, own] @ way) ** 0.5 / squared)
         if self._shows_calibration:
             self.calibration_errors = self._calibration.errors(information)
-        return np.asarray(by_calibration)
+        return follows
 
-    def _drop_outliers(self, system: System, order: NDArray[np.intp], noise: Noise) -> None:
-        errors, start = np.empty_like(system.errors), 0
-        errors[order] = system.errors
-        for keyframe in self.keyframes:
-            measurements = keyframe.measurements
-            wrong = errors[start : (start := start + len(measurements.labels))] > noise.limit_px
-            measurements.rows[wrong[:, 1], INVERSE_RANGE] = np.nan
-            keyframe.measurements = measurements.without(wrong[:, 0])
-
-    def _drop_oldest(self, noise: Noise) -> None:
-        oldest, landmarks = self.keyframes[0], self.landmarks
-        was_seen, is_seen = (
-            are_among(landmarks.labels, each.measurements.labels) for each in (oldest, self.newest)
-        )
-        ended = landmarks.take(was_seen & ~is_seen)
-        bundle, _ = self._bundle(ended)
+    def _drop_oldest(
+        self,
+        landmarks: Landmarks,
+        starts: NDArray[np.int64],
+        seen_in: NDArray[np.int64],
+        noise: Noise,
+    ) -> NDArray[np.bool_]:
+        """Return which landmarks leave with it. `seen_in` has a bit for each slot."""
+        oldest = self.keyframes[0]
+        ends = seen_in & (1 << oldest.slot | 1 << self.newest.slot) == 1 << oldest.slot
+        bundle, _ = self._bundle(landmarks.take(ends))
         system = linearise(bundle, noise.scale_px, noise.sigma_px, True)
-        hessian, gradient = self._other_terms(2)
-        hessian[: self._visual, : self._visual] += system.hessian
-        gradient[: self._visual] += system.gradient
+        self._prior, self._pull = self._other_terms(2)
+        self._prior[: self._visual, : self._visual] += system.hessian
+        self._pull[: self._visual] += system.gradient
         gone = self._columns(oldest)
-        gain = hessian[:, gone] @ _inverse(hessian[np.ix_(gone, gone)])
-        prior, self._pull = hessian - gain @ hessian[gone], gradient - gain @ gradient[gone]
-        prior[gone] = prior[:, gone] = self._pull[gone] = 0
-        self._prior = (prior + prior.T) / 2
+        marginalise(self._prior, self._pull, gone[gone < len(self._pull)])
         del self.keyframes[0]
-        for keyframe in self.keyframes:
-            measurements = keyframe.measurements
-            keyframe.measurements = measurements.without(
-                are_among(measurements.labels, ended.labels)
-            )
-
-
-def _inverse(matrix: NDArray[Any]) -> Array:
-    """Of a symmetric matrix that may be singular, whose unknowns differ widely in scale."""
-    scales = 1 / np.sqrt(np.abs(matrix.diagonal()) + _RIDGE)
-    outer = np.outer(scales, scales)
-    return np.asarray(np.linalg.inv(matrix * outer + _RIDGE * np.eye(len(matrix))) * outer)
+        views = self._views
+        views.labels[(views.slots == oldest.slot) | ends.repeat(np.diff(starts))] = -1
+        return np.asarray(ends)

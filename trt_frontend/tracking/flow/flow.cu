@@ -1,248 +1,111 @@
-// Optical flow, as method.py describes it: the twin of patches.py. A block is one warp, which takes
-// one patch at a time, and all its lanes decide alike.
-#include "tracking/flow/pyramid.cuh"
+// Optical flow, as method.py describes it: the twin of cpu.py. Every kernel takes a job on the
+// device, and the same job in pinned memory, from which it came and to which the results go.
+#include "tracking/flow/patches.cuh"
 
-constexpr int HALF = WINDOW / 2, AREA = WINDOW * WINDOW, FRAMED = WINDOW + 2;
-constexpr int EACH = (AREA + 31) / 32;  // of a window's pixels, for one lane
-#define UPRIGHT make_float4(1, 0, 0, 1)
-
-__device__ inline float warp_sum(float value) {
-  for (int lane = 16; lane; lane /= 2) value += __shfl_xor_sync(~0u, value, lane);
-  return value;
-}
-
-// Any position is safe, NaN too: it is clamped into the image first.
-__device__ inline float sample(Plane plane, float2 centre, float4 warp, int right, int below) {
-  float u = fminf(fmaxf(centre.x + warp.x * right + warp.y * below, 0), plane.width - 1);
-  float v = fminf(fmaxf(centre.y + warp.z * right + warp.w * below, 0), plane.height - 1);
-  int x = u, y = v, across = x + 1 < plane.width, down = y + 1 < plane.height ? plane.width : 0;
-  const u8* pixel = plane.pixels + y * plane.width + x;
-  float a = pixel[0], b = pixel[across], c = pixel[down], d = pixel[down + across];
-  float upper = fmaf(b - a, u - x, a), lower = fmaf(d - c, u - x, c);
-  return fmaf(lower - upper, v - y, upper);
-}
-
-// A square of values, spread over the lanes. Those past its end are zero.
-template <int SIDE>
-struct Square {
-  static constexpr int SIZE = SIDE * SIDE, OWN = (SIZE + 31) / 32;
-  float values[OWN];
-
-  __device__ static int index(int k) { return threadIdx.x + 32 * k; }
-  __device__ static int right(int k) { return index(k) % SIDE - SIDE / 2; }
-  __device__ static int below(int k) { return index(k) % SIZE / SIDE - SIDE / 2; }
-
-  __device__ void read(Plane plane, float2 centre, float4 warp) {
-#pragma unroll
-    for (int k = 0; k < OWN; k++)
-      values[k] = index(k) < SIZE ? sample(plane, centre, warp, right(k), below(k)) : 0;
-  }
-
-  __device__ float dot(const Square& other) const {
-    float sum = 0;
-#pragma unroll
-    for (int k = 0; k < OWN; k++) sum = fmaf(values[k], other.values[k], sum);
-    return warp_sum(sum);
-  }
-
-  __device__ void subtract_mean() {
-    float sum = 0;
-#pragma unroll
-    for (int k = 0; k < OWN; k++) sum += values[k];
-    float mean = warp_sum(sum) / SIZE;
-#pragma unroll
-    for (int k = 0; k < OWN; k++) values[k] -= index(k) < SIZE ? mean : 0;
-  }
-
-  // Subtracts the mean, and returns the norm of what is left, which is at least 1.
-  __device__ float centre() {
-    subtract_mean();
-    return sqrtf(fmaxf(dot(*this), 1));
-  }
-};
-using Window = Square<WINDOW>;
-
-// Reads a window with Scharr's gradients.
-__device__ void differentiate(Plane plane, float2 centre, float4 warp, Window& window, Window& dx,
-                              Window& dy) {
-  __shared__ float framed[FRAMED][FRAMED];
-  __syncwarp();
-  for (int i = threadIdx.x; i < FRAMED * FRAMED; i += 32)
-    framed[i / FRAMED][i % FRAMED] =
-        sample(plane, centre, warp, i % FRAMED - HALF - 1, i / FRAMED - HALF - 1);
-  __syncwarp();
-#pragma unroll
-  for (int k = 0; k < EACH; k++) {
-    int x = Window::right(k) + HALF, y = Window::below(k) + HALF;
-    const float *above = &framed[y][x], *level = &framed[y + 1][x], *below = &framed[y + 2][x];
-    float inside = Window::index(k) < AREA;
-    float falling = below[2] - above[0], rising = above[2] - below[0];
-    window.values[k] = inside * level[1];
-    dx.values[k] = inside / 32 * (3 * (falling + rising) + 10 * (level[2] - level[0]));
-    dy.values[k] = inside / 32 * (3 * (falling - rising) + 10 * (below[1] - above[1]));
-  }
-}
-
-__device__ inline Plane level_of(const Pyramid& pyramid, int level) {
-  return Plane(pyramid.pixels, pyramid.levels[level]);
-}
-
-// Lucas-Kanade. Takes `found` from a guess to a match, and returns its correlation, or -1.
-__device__ __noinline__ float attempt(const Pyramid& source, const Pyramid& target, float2 point,
-                                      float4 warp, int levels, float2& found) {
-  float correlation = -1;
-  found.x /= 1 << levels, found.y /= 1 << levels;
-  for (int level = levels - 1; level >= 0; level--) {
-    found.x *= 2, found.y *= 2, correlation = -1;
-    Plane image = level_of(target, level);
-    Window patch, dx, dy, seen;
-    float2 scaled = {point.x / (1 << level), point.y / (1 << level)};
-    differentiate(level_of(source, level), scaled, warp, patch, dx, dy);
-    float xx = dx.dot(dx), xy = dx.dot(dy), yy = dy.dot(dy), inverse = 1 / (xx * yy - xy * xy);
-    if (xx + yy - sqrtf((xx - yy) * (xx - yy) + 4 * xy * xy) < float(2 * MIN_EIGENVALUE * AREA))
-      continue;
-    float norm = patch.centre(), own_x = patch.dot(dx), own_y = patch.dot(dy);
-    for (int count = 0; count < MAX_STEPS; count++) {
-      if (!(found.x > -HALF && found.x < image.width + HALF && found.y > -HALF &&
-            found.y < image.height + HALF))
-        return -1;
-      seen.read(image, found, UPRIGHT);
-      float gain = norm / seen.centre();
-      correlation = seen.dot(patch) * gain / (norm * norm);
-      float ex = gain * seen.dot(dx) - own_x, ey = gain * seen.dot(dy) - own_y;
-      float2 step = {(xy * ey - yy * ex) * inverse, (xy * ex - xx * ey) * inverse};
-      found.x += step.x, found.y += step.y;
-      if (step.x * step.x + step.y * step.y <= float(SETTLED_PX * SETTLED_PX)) break;
-    }
-  }
-  return correlation;
-}
-
-// Cholesky's factor replaces the lower triangle. False unless positive definite.
-__device__ inline bool factorise(float (&matrix)[6][6]) {
-  bool is_positive = true;
-#pragma unroll
-  for (int i = 0; i < 6; i++)
-#pragma unroll
-    for (int j = 0; j <= i; j++) {
-      float rest = matrix[i][j];
-#pragma unroll
-      for (int k = 0; k < j; k++) rest -= matrix[i][k] * matrix[j][k];
-      is_positive &= i != j || rest > 0;
-      matrix[i][j] = i == j ? sqrtf(rest) : rest / matrix[j][j];
-    }
-  return is_positive;
-}
-
-__device__ inline void substitute(const float (&factor)[6][6], float (&vector)[6]) {
-#pragma unroll
-  for (int i = 0; i < 6; i++) {
-#pragma unroll
-    for (int k = 0; k < i; k++) vector[i] -= factor[i][k] * vector[k];
-    vector[i] /= factor[i][i];
-  }
-#pragma unroll
-  for (int i = 5; i >= 0; i--) {
-    vector[i] /= factor[i][i];
-#pragma unroll
-    for (int k = 0; k < i; k++) vector[k] -= factor[i][k] * vector[i];
-  }
-}
-
-// Fits the source to the target's window at `found`, and corrects that. Returns as `attempt`.
-__device__ float align_back(Plane source, Plane target, float2 point, float4& warp, float2& found,
-                            float3& spread) {
-  Window window, slopes[6], seen;
-  differentiate(target, found, UPRIGHT, window, slopes[0], slopes[1]);
-#pragma unroll
-  for (int k = 0; k < EACH; k++)
-#pragma unroll
-    for (int i = 0; i < 4; i++)
-      slopes[2 + i].values[k] =
-          slopes[i / 2].values[k] * (i % 2 ? Window::below(k) : Window::right(k));
-  float norm = window.centre(), hessian[6][6], step[6], change[6] = {}, correlation = -1;
-  float stiffness = float(WARP_STIFFNESS) * norm * norm;
-#pragma unroll
-  for (int i = 0; i < 6; i++) {
-    slopes[i].subtract_mean();
-#pragma unroll
-    for (int j = 0; j <= i; j++) hessian[i][j] = slopes[i].dot(slopes[j]);
-    hessian[i][i] += i > 1 ? stiffness : 0;
-  }
-  if (!factorise(hessian)) return -1;
-  float2 at = point;
-  for (int count = 0; count < MAX_STEPS; count++) {
-    seen.read(source, at, warp);
-    float gain = norm / seen.centre(), bend = 0;
-    correlation = seen.dot(window) * gain / (norm * norm);
-#pragma unroll
-    for (int k = 0; k < EACH; k++) seen.values[k] = window.values[k] - gain * seen.values[k];
-#pragma unroll
-    for (int i = 0; i < 6; i++) step[i] = seen.dot(slopes[i]) - stiffness * change[i];
-    substitute(hessian, step);
-#pragma unroll
-    for (int i = 2; i < 6; i++) change[i] += step[i], bend += step[i] * step[i];
-    at.x += warp.x * step[0] + warp.y * step[1], at.y += warp.z * step[0] + warp.w * step[1];
-    warp = make_float4(warp.x + warp.x * step[2] + warp.y * step[4],
-                       warp.y + warp.x * step[3] + warp.y * step[5],
-                       warp.z + warp.z * step[2] + warp.w * step[4],
-                       warp.w + warp.z * step[3] + warp.w * step[5]);
-    if (step[0] * step[0] + step[1] * step[1] + bend * HALF <= float(SETTLED_PX * SETTLED_PX))
-      break;
-  }
-  float variance = 2 * (1 - correlation) * norm * norm / AREA;
-  float first[6] = {variance}, second[6] = {0, variance};
-  substitute(hessian, first), substitute(hessian, second);
-  spread = make_float3(first[0], second[0], second[1]);
-  float u = at.x - point.x, v = at.y - point.y, area = warp.x * warp.w - warp.y * warp.z;
-  float2 off = {(warp.w * u - warp.y * v) / area, (warp.x * v - warp.z * u) / area};
-  found.x -= off.x, found.y -= off.y;
-  bool returns = area > 0 && off.x * off.x + off.y * off.y <= float(MAX_RETURN_PX * MAX_RETURN_PX);
-  return returns ? correlation : -1;
-}
-
-struct Job {  // _JOB in cuda.py
-  const Pyramid* sources;
-  const int* indices;
-  const float2* points;
-  const float4* warps;
-  const float2 *likely, *rough;  // for `scan`, `likely` has the curves
-  int* count;
-  float2* found;
-  float4* found_warps;
-  float* correlations;
-  float3* spreads;
-  float* rivals;
-  void* unused[2];
-  Pyramid target;
-  int size;
+struct Search {  // SEARCH in method.py
+  const Pyramid *source, *last, *target;
+  float2 point;
+  float4 warp, last_warp;
+  float2 last_point, likely, rough;
+  Found found;
 };
 
-#define LOST make_float2(__uint_as_float(0x7fc00000), __uint_as_float(0x7fc00000))
+struct Scan {  // SCAN in method.py
+  const Pyramid *source, *target;
+  float4 warp;
+  float2 point, curve[SCAN_KNOTS], found;
+  float correlation, rival;
+};
 
-extern "C" __global__ void __launch_bounds__(32) follow(const Job* job) {
-  if (blockIdx.x == 0 && threadIdx.x == 0) *job->count = job->size;
-  for (int row = blockIdx.x; row < job->size; row += gridDim.x) {
-    const Pyramid& source = job->sources[job->indices[row]];
-    float2 point = job->points[row], found = LOST;
-    float4 warp = job->warps[row];
-    float3 spread = {};
-    float best = -1;
-    for (int is_rough = 0; is_rough < 2; is_rough++) {
-      float2 guess = (is_rough ? job->rough : job->likely)[row];
-      if (best >= float(SURE_CORRELATION) || !isfinite(guess.x)) continue;
-      float correlation =
-          attempt(source, job->target, point, warp, is_rough ? LEVELS : FINE_LEVELS, guess);
-      if (correlation > best) found = guess, best = correlation;
+struct __align__(128) Job {  // _JOB in cuda.py. The records follow it.
+  int bytes, bounds[MAX_CAMERAS + 1];
+  float shifts[MAX_CAMERAS][2];
+
+  __device__ int count() const { return bounds[MAX_CAMERAS]; }
+  __device__ Search& search(int row) { return ((Search*)(this + 1))[row]; }
+  __device__ Scan& scan(int row) { return ((Scan*)(this + 1))[row]; }
+};
+static_assert(sizeof(Search) == 128 && sizeof(Scan) == 192 && sizeof(Job) == 128, "see method.py");
+
+// Blocks are few, since their reads of the size cross the bus one after another.
+extern "C" __global__ void fetch_job(uint4* job, const uint4* host) {
+  __shared__ int bytes;
+  if (threadIdx.x == 0) bytes = ((const Job*)host)->bytes;
+  __syncthreads();
+  for (int i = blockIdx.x * blockDim.x + threadIdx.x; i < bytes / 16; i += gridDim.x * blockDim.x)
+    job[i] = host[i];
+}
+
+// The lanes write a word each, so that the result crosses the bus in one piece.
+__device__ inline void report(const Found& found, Found& to) {
+  __shared__ Found staged;
+  __syncwarp();
+  if (threadIdx.x == 0) staged = found;
+  __syncwarp();
+  if (threadIdx.x < sizeof(Found) / 4) ((u32*)&to)[threadIdx.x] = ((u32*)&staged)[threadIdx.x];
+}
+
+// Here and in the two tries, a block is one warp, which takes one search at a time.
+extern "C" __global__ void __launch_bounds__(32) follow(Job* job, Job* host) {
+  for (int row = blockIdx.x; row < job->count(); row += gridDim.x) {
+    const Search& s = job->search(row);
+    report(find(s.source, s.target, s.point, s.warp, s.likely, s.rough), host->search(row).found);
+  }
+}
+
+extern "C" __global__ void __launch_bounds__(32) try_anchors(Job* job, Job*) {
+  for (int row = blockIdx.x; row < job->count(); row += gridDim.x) {
+    Search& s = job->search(row);
+    report(find(s.source, s.target, s.point, s.warp, s.likely, LOST), s.found);
+  }
+}
+
+// A block finds one camera's median shift along one axis, bit by bit. A thread holds one track.
+extern "C" __global__ void __launch_bounds__(SHIFT_SAMPLES) find_shifts(Job* job, Job*) {
+  const int first = job->bounds[blockIdx.x], count = job->bounds[blockIdx.x + 1] - first;
+  if (!count) return;
+  const int row = threadIdx.x * (count / SHIFT_SAMPLES + 1);
+  const Search& s = job->search(first + min(row, count - 1));
+  const bool counts = row < count && s.found.correlation >= float(LIKE_ANCHOR);
+  const float shift = blockIdx.y ? s.found.point.y - s.likely.y : s.found.point.x - s.likely.x;
+  const u32 bits = __float_as_uint(shift), ordered = bits >> 31 ? ~bits : bits | 1u << 31;
+  const int total = __syncthreads_count(counts);
+  u32 median = 0;
+  for (u32 bit = 1u << 31; bit; bit >>= 1)
+    if (__syncthreads_count(counts && ordered < (median | bit)) <= total / 2) median |= bit;
+  if (threadIdx.x == 0)
+    job->shifts[blockIdx.x][blockIdx.y] =
+        total ? __uint_as_float(median >> 31 ? median ^ 1u << 31 : ~median) : 0;
+}
+
+__device__ inline float squared_gap(float2 a, float2 b) {
+  return (a.x - b.x) * (a.x - b.x) + (a.y - b.y) * (a.y - b.y);
+}
+
+extern "C" __global__ void __launch_bounds__(32) try_again(Job* job, Job* host) {
+  constexpr float LIKE = LIKE_ANCHOR;
+  for (int row = blockIdx.x, camera = 0; row < job->count(); row += gridDim.x) {
+    while (row >= job->bounds[camera + 1]) camera++;
+    const Search& s = job->search(row);
+    Found found = s.found;
+    float2 likely = s.likely, rough = s.rough;
+    bool is_doubtful = found.correlation < LIKE;
+    if (isnan(rough.x)) {
+      const float* shift = job->shifts[camera];
+      rough = likely = make_float2(likely.x + shift[0], likely.y + shift[1]);
+      is_doubtful |= squared_gap(found.point, likely) > FAR_FROM_OTHERS_PX * FAR_FROM_OTHERS_PX;
     }
-    Plane target = level_of(job->target, LEVELS);
-    if (best > 0) best = align_back(level_of(source, LEVELS), target, point, warp, found, spread);
-    bool good = best >= float(MIN_CORRELATION) && found.x >= BORDER_PX && found.y >= BORDER_PX &&
-                found.x <= target.width - 1 - BORDER_PX && found.y <= target.height - 1 - BORDER_PX;
-    if (threadIdx.x == 0) {
-      job->found[row] = good ? found : LOST, job->correlations[row] = good ? best : -1;
-      job->found_warps[row] = warp, job->spreads[row] = spread;
+    if (is_doubtful) {
+      const Found last = find(s.last, s.target, s.last_point, s.last_warp, likely, rough);
+      const Found again = find(s.source, s.target, s.point, s.warp, last.point, LOST);
+      const float gap = squared_gap(again.point, last.point);
+      if (again.correlation >= LIKE && gap < ANCHOR_RETURNS_PX * ANCHOR_RETURNS_PX) {
+        if (found.correlation < again.correlation) found = again;
+      } else if (found.correlation < LIKE) {
+        found = {last.point, {s.warp.x, s.warp.y, s.warp.z, s.warp.w}, -1, last.spread};
+      }
     }
+    report(found, host->search(row).found);
   }
 }
 
@@ -265,61 +128,74 @@ __device__ int highest_peak(const float* scores, int count, int avoid, float& he
   return best;
 }
 
-// The lanes first list the places along the curve, and then take one place each.
-extern "C" __global__ void __launch_bounds__(32) scan(const Job* job) {
+// Returns how many places along a curve are in the image. One warp lists them.
+__device__ int list_places(const float2* curve, Plane target, float2* places) {
+  constexpr float SCALE = 1 << SCAN_LEVEL;
+  int count = 0;
+  for (int knot = 0; knot + 1 < SCAN_KNOTS; knot++) {
+    float2 start = curve[knot], way = {curve[knot + 1].x - start.x, curve[knot + 1].y - start.y};
+    float length = sqrtf(way.x * way.x + way.y * way.y) / SCALE;
+    int steps = length < SCAN_STEPS ? int(length) + 1 : 0;
+    for (int first = 0; first < steps; first += 32) {
+      int step = first + threadIdx.x;
+      float2 at = {(start.x + way.x * step / steps) / SCALE,
+                   (start.y + way.y * step / steps) / SCALE};
+      bool is_inside = step < steps && at.x >= 0 && at.x <= target.width - 1 && at.y >= 0 &&
+                       at.y <= target.height - 1;
+      unsigned insiders = __ballot_sync(~0u, is_inside);
+      int index = count + __popc(insiders & ((1u << threadIdx.x) - 1));
+      if (is_inside && index < SCAN_STEPS) places[index] = at;
+      count = min(count + __popc(insiders), SCAN_STEPS);
+    }
+  }
+  return count;
+}
+
+// A block of several warps takes one scan at a time, and each of its threads one place.
+extern "C" __global__ void __launch_bounds__(256) scan(Job* job, Job* host) {
   constexpr int SIZE = SCAN_WINDOW * SCAN_WINDOW, REACH = SCAN_WINDOW / 2;
   constexpr float SCALE = 1 << SCAN_LEVEL;
-  __shared__ float scores[SCAN_STEPS], values[SIZE];
+  __shared__ float scores[SCAN_STEPS], values[SIZE], norm;
   __shared__ float2 places[SCAN_STEPS];
-  if (blockIdx.x == 0 && threadIdx.x == 0) *job->count = job->size;
-  Plane target = level_of(job->target, SCAN_LEVEL);
-  for (int row = blockIdx.x; row < job->size; row += gridDim.x) {
-    Square<SCAN_WINDOW> patch;
-    float2 point = {job->points[row].x / SCALE, job->points[row].y / SCALE};
-    patch.read(level_of(job->sources[job->indices[row]], SCAN_LEVEL), point, job->warps[row]);
-    float norm = patch.centre();
-    __syncwarp();
+  __shared__ int count;
+  for (int row = blockIdx.x; row < job->count(); row += gridDim.x) {
+    const Scan& own = job->scan(row);
+    const Plane target = level_of(*own.target, SCAN_LEVEL);
+    __syncthreads();
+    if (threadIdx.y == 0) {
+      Square<SCAN_WINDOW> patch;
+      float2 point = {own.point.x / SCALE, own.point.y / SCALE};
+      patch.read(level_of(*own.source, SCAN_LEVEL), point, own.warp);
+      const float length = patch.centre();
 #pragma unroll
-    for (int k = 0; k < patch.OWN; k++)
-      if (patch.index(k) < SIZE) values[patch.index(k)] = patch.values[k];
-
-    int count = 0;
-    const float2* curve = job->likely + row * SCAN_KNOTS;
-    for (int knot = 0; knot + 1 < SCAN_KNOTS; knot++) {
-      float2 start = curve[knot], way = {curve[knot + 1].x - start.x, curve[knot + 1].y - start.y};
-      float length = sqrtf(way.x * way.x + way.y * way.y) / SCALE;
-      int steps = length < SCAN_STEPS ? int(length) + 1 : 0;
-      for (int first = 0; first < steps; first += 32) {
-        int step = first + threadIdx.x;
-        float2 at = {(start.x + way.x * step / steps) / SCALE,
-                     (start.y + way.y * step / steps) / SCALE};
-        bool is_inside = step < steps && at.x >= 0 && at.x <= target.width - 1 && at.y >= 0 &&
-                         at.y <= target.height - 1;
-        unsigned insiders = __ballot_sync(~0u, is_inside);
-        int index = count + __popc(insiders & ((1u << threadIdx.x) - 1));
-        if (is_inside && index < SCAN_STEPS) places[index] = at;
-        count = min(count + __popc(insiders), SCAN_STEPS);
-      }
+      for (int k = 0; k < patch.OWN; k++)
+        if (patch.index(k) < SIZE) values[patch.index(k)] = patch.values[k];
+      if (threadIdx.x == 0) norm = length;
+    } else if (threadIdx.y == 1) {
+      const int listed = list_places(own.curve, target, places);
+      if (threadIdx.x == 0) count = listed;
     }
-    __syncwarp();
-    for (int index = threadIdx.x; index < count; index += 32) {
+    __syncthreads();
+    for (int index = 32 * threadIdx.y + threadIdx.x; index < count; index += 32 * blockDim.y) {
       float sum = 0, squares = 0, products = 0;
-      for (int i = 0; i < SIZE; i++) {
-        float seen = sample(target, places[index], UPRIGHT, i % SCAN_WINDOW - REACH,
-                            i / SCAN_WINDOW - REACH) - 128;
-        sum += seen, squares = fmaf(seen, seen, squares);
-        products = fmaf(seen, values[i], products);
-      }
+      for (int y = 0; y < SCAN_WINDOW; y++)
+#pragma unroll
+        for (int x = 0; x < SCAN_WINDOW; x++) {
+          float seen = sample(target, places[index], UPRIGHT, x - REACH, y - REACH) - 128;
+          sum += seen, squares = fmaf(seen, seen, squares);
+          products = fmaf(seen, values[y * SCAN_WINDOW + x], products);
+        }
       scores[index] = products / (norm * sqrtf(fmaxf(squares - sum * sum / SIZE, 1)));
     }
-    __syncwarp();
+    __syncthreads();
+    if (threadIdx.y) continue;
     float height, rival;
     int best = highest_peak(scores, count, -SCAN_STEPS, height);
     highest_peak(scores, count, best, rival);
     if (threadIdx.x == 0) {
-      job->found[row] =
-          best < 0 ? LOST : make_float2(places[best].x * SCALE, places[best].y * SCALE);
-      job->correlations[row] = height, job->rivals[row] = rival;
+      Scan& to = host->scan(row);
+      to.found = best < 0 ? LOST : make_float2(places[best].x * SCALE, places[best].y * SCALE);
+      to.correlation = height, to.rival = rival;
     }
   }
 }

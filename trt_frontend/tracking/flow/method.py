@@ -7,16 +7,21 @@ away. Unless that gives a sure match, it is also sought from its `rough` place t
 pyramid. The better match is then aligned back to the patch with an affine warp. That checks it,
 and removes the shift that a change of scale or slant gives to an off-centre corner. This last step
 uses the plain grey images, since evening out the contrast shifts a corner as it changes in scale.
+
+A track is first sought by its anchor, at `likely`. If that is not alike, its patch in the last
+image is sought, and from there the anchor again. With no `rough` place, that second try starts
+where the median shift of the others puts it, and is also made for a match that is far from there.
 """
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple, Protocol
+from typing import Any, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
 
 from trt_frontend.backend.cuda.frames import Frame
 
+MAX_CAMERAS = 8
 LEVELS = 4
 FINE_LEVELS = 2
 WINDOW = 13
@@ -34,6 +39,11 @@ WARP_STIFFNESS = 0.08
 SURE_CORRELATION = 0.85
 MIN_CORRELATION = 0.6
 MAX_RETURN_PX = 1.5
+LIKE_ANCHOR = 0.75
+ANCHOR_RETURNS_PX = 2
+FAR_FROM_OTHERS_PX = 3
+SHIFT_SAMPLES = 1024
+"""The most tracks that the median shift is taken from."""
 BORDER_PX = 5
 SCAN_LEVEL = 1
 SCAN_WINDOW = 9
@@ -46,59 +56,68 @@ PEAK_STEPS = 2
 Points = NDArray[np.float32]
 
 
-class Patches(NamedTuple):
-    """What to look for: the surroundings of `points`, each in `pyramids` at its own index.
+SEARCH = np.dtype(
+    [
+        # The keys of pyramids: the patch's, the track's last one, and room for the target's.
+        ("source", "i8"),
+        ("last", "i8"),
+        ("target", "i8"),
+        ("point", "f4", (2,)),
+        ("warp", "f4", (2, 2)),  # takes an offset in the target to one in the source
+        ("last_warp", "f4", (2, 2)),
+        ("last_point", "f4", (2,)),
+        ("likely", "f4", (2,)),  # a guess that is NaN is not tried
+        ("rough", "f4", (2,)),
+        # The results.
+        ("found", "f4", (2,)),  # NaN if it is lost
+        ("found_warp", "f4", (2, 2)),
+        ("correlation", "f4"),  # -1 if it is lost, or only its last patch was found
+        # The covariance (xx, xy, yy), if what the fit left over were independent noise.
+        ("spread", "f4", (3,)),
+    ],
+    align=True,
+)
+SCAN = np.dtype(
+    [
+        ("source", "i8"),
+        ("target", "i8"),
+        ("warp", "f4", (2, 2)),
+        ("point", "f4", (2,)),
+        ("curve", "f4", (SCAN_KNOTS, 2)),  # any of these may be NaN
+        # The best place along it, its correlation, and that of the best rival, or -1.
+        ("found", "f4", (2,)),
+        ("correlation", "f4"),
+        ("rival", "f4"),
+    ],
+    align=True,
+)
+Searches = NDArray[Any]
 
-    `warps` (N x 2 x 2) take an offset in the image that is searched to one in the patch's.
-    """
 
-    pyramids: Sequence[Any]
-    indices: NDArray[np.int32]
-    points: Points
-    warps: NDArray[np.float32]
-
-    @classmethod
-    def of(cls, pyramid: Any, points: Points, warps: NDArray[Any] | None = None) -> "Patches":
-        warps = unwarped(len(points)) if warps is None else warps
-        return cls([pyramid], np.zeros(len(points), np.int32), points, warps)
-
-    def take(self, rows: NDArray[np.intp]) -> "Patches":
-        return Patches(self.pyramids, self.indices[rows], self.points[rows], self.warps[rows])
-
-
-class Found(NamedTuple):
-    """`points` are NaN for the patches that are lost.
-
-    `spreads` are their covariances (xx, xy, yy), if what the fit left over were independent noise.
-    """
-
-    points: Points
-    warps: NDArray[np.float32]
-    correlations: NDArray[np.float32]
-    spreads: NDArray[np.float32]
-
-
-class Peaks(NamedTuple):
-    """The best place along each curve, its correlation, and that of the best rival, or -1."""
-
-    points: Points
-    correlations: NDArray[np.float32]
-    rivals: NDArray[np.float32]
+class Pyramid(Protocol):
+    @property
+    def key(self) -> int:
+        """Names it, for as long as somebody holds it. It is never 0."""
 
 
 class Flow(Protocol):
-    def pyramid(self, image: Frame) -> Any:
-        """Prepare an image to be searched, or to have patches taken from it."""
+    """Use it inside `with`, which ends once no image is being read.
 
-    def follow(self, patches: Patches, target: Any, likely: Points, rough: Points) -> Found:
-        """Find patches near their guessed places. A guess that is NaN is not tried."""
+    Each call fills in the results of its records.
+    """
 
-    def scan(self, patches: Patches, target: Any, curves: Points) -> Peaks:
-        """Try every place along a line through `SCAN_KNOTS` points, of which any may be NaN."""
+    def __enter__(self) -> object: ...
 
-    def wait(self) -> None:
-        """Return once no image is being read. Its pyramid must be kept until then."""
+    def __exit__(self, *exception: object) -> None: ...
 
+    def pyramid(self, image: Frame) -> Pyramid:
+        """Start to prepare an image to be searched, or to have patches taken from it."""
 
-def unwarped(count: int) -> NDArray[np.float32]:
-    return np.tile(np.eye(2, dtype=np.float32), (count, 1, 1))
+    def follow(self, searches: Searches, target: int) -> None:
+        """Find the sources' patches near their guessed places."""
+
+    def track(self, batches: Sequence[tuple[Searches, int]]) -> None:
+        """Find each camera's tracks in its target, by their anchors or their last patches."""
+
+    def scan(self, scans: NDArray[Any], target: int) -> None:
+        """Try every place along each curve."""

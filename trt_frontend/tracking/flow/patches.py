@@ -138,42 +138,35 @@ def _align_back(
 
 
 @inner
-def _pair(values: Floats, row: int) -> tuple[Any, Any]:
-    return np.float64(values[row, 0]), np.float64(values[row, 1])
+def _pair(values: Floats) -> tuple[Any, Any]:
+    return np.float64(values[0]), np.float64(values[1])
 
 
 @inner
 def _entries(warp: Floats) -> Warp:
-    return _pair(warp, 0) + _pair(warp, 1)
+    return _pair(warp[0]) + _pair(warp[1])
 
 
 @compiled
-def follow(
-    source: Levels,
-    target: Levels,
-    rows: NDArray[Any],
-    points: Floats,
-    likely: Floats,
-    rough: Floats,
-    found: Floats,
-    warps: Floats,
-    correlations: Floats,
-    spreads: Floats,
-) -> None:
-    """Fill in `rows` of `found`, `correlations` and `spreads`, and refine those of `warps`."""
+def follow(source: Levels, target: Levels, key: int, searches: method.Searches) -> None:
+    """Fill in the results of the searches whose source has this key."""
     work, solving = (
         aligned(np.zeros(_WORK, np.float32)),
         (np.empty((6, 6)), np.empty(6), np.empty(6)),
     )
     height, width = target[0].shape
-    if min(height, width, source[0].shape[0], source[0].shape[1]) <= 2 * method.BORDER_PX:
-        return
-    for row in rows:
-        point, warp = _pair(points, row), warps[row]
+    has_room = min(height, width, source[0].shape[0], source[0].shape[1]) > 2 * method.BORDER_PX
+    for search in searches:
+        if search.source != key:
+            continue
+        search.found[0], search.found[1], search.correlation = math.nan, math.nan, -1
+        search.spread[0] = search.spread[1] = search.spread[2] = 0
+        point, warp = _pair(search.point), search.found_warp
+        warp[0, 0], warp[0, 1], warp[1, 0], warp[1, 1] = _entries(search.warp)
         x = y = best = -1.0
-        for guesses, levels in (likely, method.FINE_LEVELS), (rough, method.LEVELS):
-            guess = _pair(guesses, row)
-            if best < method.SURE_CORRELATION and math.isfinite(guess[0]):
+        for levels in method.FINE_LEVELS, method.LEVELS:
+            guess = _pair(search.rough if levels == method.LEVELS else search.likely)
+            if has_room and best < method.SURE_CORRELATION and math.isfinite(guess[0]):
                 u, v, correlation = _attempt(
                     source, target, point, _entries(warp), guess, levels, work
                 )
@@ -181,38 +174,32 @@ def follow(
                     x, y, best = u, v, correlation
         if best > 0:
             x, y, best = _align_back(
-                source[-1], target[-1], point, warp, x, y, spreads[row], work, solving
+                source[-1], target[-1], point, warp, x, y, search.spread, work, solving
             )
         margin = min(x, y, width - 1 - x, height - 1 - y)
         if best >= method.MIN_CORRELATION and margin >= method.BORDER_PX:
-            found[row, 0], found[row, 1], correlations[row] = x, y, best
+            search.found[0], search.found[1], search.correlation = x, y, best
 
 
 @compiled
-def scan(
-    source: Image,
-    target: Image,
-    rows: NDArray[Any],
-    points: Floats,
-    warps: Floats,
-    curves: Floats,
-    found: Floats,
-    correlations: Floats,
-    rivals: Floats,
-) -> None:
-    """Fill in `rows` of the last three. The images are those of `SCAN_LEVEL`."""
-    if min(source.shape[0], source.shape[1], target.shape[0], target.shape[1]) < 2:
-        return
+def scan(source: Image, target: Image, key: int, scans: NDArray[Any]) -> None:
+    """The same for scans. The images are those of `SCAN_LEVEL`."""
+    has_room = min(source.shape[0], source.shape[1], target.shape[0], target.shape[1]) > 1
     side, scale, work = (
         method.SCAN_WINDOW,
         2.0**method.SCAN_LEVEL,
         aligned(np.zeros(_WORK, np.float32)),
     )
     scores, places = np.empty(method.SCAN_STEPS), np.empty((method.SCAN_STEPS, 2))
-    for row in rows:
-        x, y = points[row, 0] / scale, points[row, 1] / scale
-        sample(source, x, y, _entries(warps[row]), side, work, _VALUES)
-        norm, count, curve = centre(work, _VALUES, side), 0, curves[row]
+    for own in scans:
+        if own.source != key:
+            continue
+        own.found[0], own.found[1], own.correlation, own.rival = math.nan, math.nan, -1, -1
+        if not has_room:
+            continue
+        x, y = own.point[0] / scale, own.point[1] / scale
+        sample(source, x, y, _entries(own.warp), side, work, _VALUES)
+        norm, count, curve = centre(work, _VALUES, side), 0, own.curve
         for knot in range(len(curve) - 1):
             dx, dy = curve[knot + 1, 0] - curve[knot, 0], curve[knot + 1, 1] - curve[knot, 1]
             length = math.sqrt(dx * dx + dy * dy) / scale
@@ -227,21 +214,21 @@ def scan(
                     scores[count] = dot(work, _SEEN, _VALUES, side) / (norm * spread)
                     places[count, 0], places[count, 1] = x * scale, y * scale
                     count += 1
-        best = _highest_peak(scores[:count], -method.SCAN_STEPS, correlations[row:])
+        best, own.correlation = _highest_peak(scores[:count], -method.SCAN_STEPS)
         if best >= 0:
-            found[row, 0], found[row, 1] = places[best, 0], places[best, 1]
-            _highest_peak(scores[:count], best, rivals[row:])
+            own.found[0], own.found[1] = places[best, 0], places[best, 1]
+            own.rival = _highest_peak(scores[:count], best)[1]
 
 
 @inner
-def _highest_peak(scores: NDArray[Any], avoid: int, height: Floats) -> int:
-    """Return its index, and raise `height[0]` to the top of the parabola through it."""
-    best = -1
+def _highest_peak(scores: NDArray[Any], avoid: int) -> tuple[int, float]:
+    """Return its index and the top of the parabola through it, or -1 for both."""
+    best, height = -1, -1.0
     for i in range(len(scores)):
         before, after = scores[max(i - 1, 0)], scores[min(i + 1, len(scores) - 1)]
         if scores[i] >= max(before, after) and abs(i - avoid) > method.PEAK_STEPS:
             bend = 2 * scores[i] - before - after + 1e-6
             top = scores[i] + (after - before) ** 2 / (8 * bend)
-            if top > height[0]:
-                best, height[0] = i, top
-    return best
+            if top > height:
+                best, height = i, top
+    return best, height

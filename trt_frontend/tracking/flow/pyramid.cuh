@@ -68,7 +68,14 @@ extern "C" __global__ void remove_mean(const u8* pixels, const Pyramid target) {
   filter(pixels, target, [](int value) { return value; }, centred);
 }
 
-extern "C" __global__ void even_contrast(const u8* pixels, const Pyramid target) {
+// Also completes the pyramid: with the grey image, and its description 256 bytes before its pixels.
+extern "C" __global__ void even_contrast(const u8* pixels, const u8* grey, const Pyramid* made) {
+  const Pyramid& target = *made;
+  const Level plain = target.levels[LEVELS];
+  const auto [x, y] = thread_pixel();
+  if (blockIdx.z == 0 && x < plain.width && y < plain.height)
+    target.pixels[plain.offset + y * plain.width + x] = grey[y * plain.width + x];
+  if (blockIdx.z == 0 && x == 0 && y == 0) *(Pyramid*)(target.pixels - 256) = target;
   auto scaled = [](int value, int sum) {
     float spread = max(sum, LEAST_CONTRAST * MEAN_AREA);
     return __float2int_rn((value - 128) * (CONTRAST * MEAN_AREA) / spread);

@@ -1,0 +1,1 @@
+"""One frame's pose, against the window's landmarks."""
