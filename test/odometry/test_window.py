@@ -1,5 +1,6 @@
 """The solver and the window, on measurements that are made from known poses and points."""
 
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from importlib.metadata import version
 
@@ -196,7 +197,7 @@ def test_one_poses_own_solver_gives_what_the_windows_gives():
     fit = locate(landmarks, frame, measurements, bundle.poses[0], None, noise, search=False)
 
     terms = np.zeros((6, 6)), np.zeros(6), np.arange(6), np.linspace(8, noise.scale_px, 30)
-    solver.adjust(bundle, *terms, noise.sigma_px)
+    solver.Solver(bundle, noise.sigma_px).adjust(*terms)
     system = solver.linearise(bundle, noise.scale_px, noise.sigma_px, True)
     hessian, gap = system.hessian[:6, :6], step_between(fit.pose, bundle.poses[0])
     assert gap @ hessian @ gap < 0.1**2
@@ -237,7 +238,7 @@ def test_gtsam_finds_the_same_poses_points_and_covariance():
 
     size, scales_px = 6 * len(truth), np.full(10, NO_ROBUSTNESS_PX)
     no_prior = np.zeros((size, size)), np.zeros(size)
-    solver.adjust(bundle, *no_prior, np.arange(6, size), scales_px, NOISE_PX)
+    solver.Solver(bundle, NOISE_PX).adjust(*no_prior, np.arange(6, size), scales_px)
     hessian = solver.linearise(bundle, NO_ROBUSTNESS_PX, NOISE_PX, False).hessian
     covariance = np.linalg.inv(hessian[6:, 6:])
 
@@ -251,6 +252,22 @@ def test_gtsam_finds_the_same_poses_points_and_covariance():
     for n, point in enumerate(points_of(bundle)):
         gap = point - theirs.atPoint3(point_key(n))
         assert gap @ np.linalg.solve(marginals.marginalCovariance(point_key(n)), gap) < 0.1**2
+
+
+def test_a_bundle_in_parts_on_threads_gives_what_it_gives_whole():
+    random, rig = np.random.default_rng(0), rigs.stereo()
+    poses = stepped(at_origin(5), random.normal(0, 0.05, (5, 6)))
+    points = random.uniform((-1, -0.8, 2.5), (1.2, 0.8, 6), (450, 3))
+    bundle = bundle_of(rig.cameras[0], poses, layout_of(rig).mounts, points, NOISE_PX)[0]
+    whole, steps = solver.linearise(bundle, 1.0, NOISE_PX, True), random.normal(size=(50, 9))
+    with ThreadPoolExecutor(3) as helpers:
+        parts = solver.Solver(bundle, NOISE_PX, helpers)
+        hessian, gradient = parts.linearise(1.0, True)
+        assert np.array_equal(parts.moves(steps), solver.landmark_moves(whole, steps))
+    assert np.abs(hessian - whole.hessian).max() < 1e-9 * np.abs(hessian).max()
+    assert gradient == pytest.approx(whole.gradient, abs=1e-6)
+    assert np.array_equal(parts.errors, whole.errors)
+    assert np.array_equal(parts.information, whole.information)
 
 
 def walk(true_rig, stated_rig, keyframes, wrong_share=0.0):
@@ -310,7 +327,7 @@ def test_a_window_corrects_the_centre_of_a_partner_camera(shift_px):
     assert found == pytest.approx(way, rel=0.01)
 
 
-@pytest.mark.parametrize("function", [solver.adjust, solver.linearise, solver.apply_step])
+@pytest.mark.parametrize("function", [solver.linearise, solver.landmark_moves])
 def test_the_solver_releases_the_gil(function):
     assert function.targetoptions["nogil"]
     assert function.targetoptions["nopython"]

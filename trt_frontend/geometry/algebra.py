@@ -162,3 +162,27 @@ def inverse_of(matrix: Array) -> Array:
         inverse[i, i] = 1
         substitute(factor, inverse[i])
     return inverse
+
+
+@brief
+def middle(values: Array) -> float:
+    """Return the upper median, or zero for no values. They must not be NaN, and are reordered."""
+    low, high, wanted = 0, len(values), len(values) // 2
+    while low < high:
+        # With no branch on the values, which a processor would guess wrong half of the time.
+        pivot, less = values[wanted], low
+        for n in range(low, high):
+            value = values[np.uintp(n)]
+            values[np.uintp(n)], values[np.uintp(less)] = values[np.uintp(less)], value
+            less += value < pivot
+        if wanted < less:
+            high = less
+            continue
+        low = less
+        for n in range(less, high):
+            value = values[np.uintp(n)]
+            values[np.uintp(n)], values[np.uintp(low)] = values[np.uintp(low)], value
+            low += not value > pivot
+        if wanted < low:
+            return float(pivot)
+    return 0.0

@@ -6,9 +6,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from trt_frontend.compiled import brief
-from trt_frontend.geometry.algebra import Array, factorise, substitute
+from trt_frontend.geometry.algebra import Array, factorise, middle, substitute
 from trt_frontend.tracking.flow.method import Points
-from trt_frontend.tracking.median import middle
 from trt_frontend.tracking.observation import Observation
 from trt_frontend.tracking.parameters import TrackerParameters
 from trt_frontend.tracking.picture import Picture

@@ -9,14 +9,13 @@ from numpy.typing import NDArray
 
 from trt_frontend.compiled import brief, inner
 from trt_frontend.features.matching import Matcher, Regions
-from trt_frontend.geometry.algebra import Array
+from trt_frontend.geometry.algebra import Array, middle
 from trt_frontend.geometry.stereo import StereoPair
 from trt_frontend.geometry.vectors import column, out_of, plus, vector
 from trt_frontend.results import Features
 from trt_frontend.tracking.flow.method import SCAN, SCAN_KNOTS, Flow, Points, Searches
 from trt_frontend.tracking.following import distance_limit, match_tracks, placed, settle_at
 from trt_frontend.tracking.lens import Lens, is_in_image, project, set_fan
-from trt_frontend.tracking.median import middle
 from trt_frontend.tracking.picture import Picture
 from trt_frontend.tracking.table import TRACK, TrackTable
 from trt_frontend.tracking.transfer import extrapolate, moved_patch, transfer

@@ -29,14 +29,16 @@ from trt_frontend.odometry.locating.problem import (
 )
 from trt_frontend.odometry.window.bundle import CALIBRATION
 
+_ERRORS, _OWN = 18, 18 + CALIBRATION  # in `own`, after how the landmarks follow the pose
+
 
 @part
 def calibration_hessian(problem: Problem, mounts: Array, sensitivities: Array) -> Array:
     """After `solve`, return the Hessian of the pose (6) with the calibration's errors."""
-    points, views, lines = problem.points, problem.views, problem.lines
+    points = problem.points
     sums = aligned(np.zeros((len(mounts) * 6 * CALIBRATION + 1) * DOUBLES))
-    own = aligned(np.empty((18 + CALIBRATION + 1) * DOUBLES))
-    pulls = aligned(np.empty((len(problem.starts) * 18 + 1) * DOUBLES))
+    own = aligned(np.empty((_OWN + 1) * DOUBLES))
+    pulls = aligned(np.empty((len(problem.starts) * _ERRORS + 1) * DOUBLES))
     for block in range(len(problem.starts) - 1):
         at = block * POINT
         for i in range(6):  # how the landmarks follow the pose, and their priors pull against that
@@ -44,31 +46,10 @@ def calibration_hessian(problem: Problem, mounts: Array, sensitivities: Array) -
             put_three(own, 3 * i, follows)
             for k in range(3):
                 pull = dot(three(points, at + INFORMATION + 3 * k), follows)
-                put(pulls, block * 18 + 3 * i + k, pull)
+                put(pulls, block * _ERRORS + 3 * i + k, pull)
         for view in range(problem.starts[block], problem.starts[block + 1]):
             for camera in range(len(mounts)):
-                gap = value_at(views, view * VIEW + CAMERA) - camera
-                is_its = positive(0.5 - gap * gap)
-                for r in range(problem.residuals if total(is_its) else 0):
-                    line, lens = (
-                        (view * problem.residuals + r) * LINE,
-                        view * VIEW + r * RESIDUAL,
-                    )
-                    by_step, place = three(lines, line + 3), three(views, view * VIEW + PLACE)
-                    put_three(own, 18, by_step)
-                    put_three(own, 21, plus(three(lines, line + 6), 1.0, cross(by_step, place)))
-                    for j in range(4):
-                        put(own, 24 + j, value_at(views, lens + 5 + j))
-                    for i in range(6):
-                        by_pose = value_at(lines, line + 3 + i)
-                        by_pose += dot(three(lines, line), three(own, 3 * i))
-                        by_pose *= is_its * value_at(lines, line + 10)
-                        for j in range(CALIBRATION):
-                            add(
-                                sums,
-                                (camera * 6 + i) * CALIBRATION + j,
-                                by_pose * value_at(own, 18 + j),
-                            )
+                _add_view(problem, view, camera, own, sums)
     hessian = np.empty((6, len(mounts) * CALIBRATION))
     for camera in range(len(mounts)):
         for i in range(6):
@@ -82,6 +63,27 @@ def calibration_hessian(problem: Problem, mounts: Array, sensitivities: Array) -
 
 
 @inner
+def _add_view(problem: Problem, view: int, camera: int, own: Array, sums: Array) -> None:
+    """Add the lanes that are this camera's. Its step is along the body's axes here."""
+    views, lines, at = problem.views, problem.lines, view * VIEW
+    gap = value_at(views, at + CAMERA) - camera
+    is_its = positive(0.5 - gap * gap)
+    for r in range(problem.residuals if total(is_its) else 0):
+        line = (view * problem.residuals + r) * LINE
+        by_step = three(lines, line + 3)
+        by_turn = plus(three(lines, line + 6), 1.0, cross(by_step, three(views, at + PLACE)))
+        put_three(own, _ERRORS, by_step)
+        put_three(own, _ERRORS + 3, by_turn)
+        for j in range(4):
+            put(own, _ERRORS + 6 + j, value_at(views, at + r * RESIDUAL + 5 + j))
+        for i in range(6):
+            by_pose = value_at(lines, line + 3 + i) + dot(three(lines, line), three(own, 3 * i))
+            by_pose *= is_its * value_at(lines, line + 10)
+            for j in range(CALIBRATION):
+                add(sums, (camera * 6 + i) * CALIBRATION + j, by_pose * value_at(own, _ERRORS + j))
+
+
+@inner
 def _subtract_priors(
     rows: NDArray[np.intp], pulls: Array, sensitivities: Array, sums: Array, hessian: Array
 ) -> None:
@@ -92,7 +94,7 @@ def _subtract_priors(
         for i in range(6):
             put(sums, i, zero())
         for lane in range(len(rows)):
-            at, pull = rows[lane] * 3 * columns + first, pulls[lane_start(lane, 18) :]
+            at, pull = rows[lane] * 3 * columns + first, pulls[lane_start(lane, _ERRORS) :]
             x, y = load(sensitivities, at), load(sensitivities, at + columns)
             z = load(sensitivities, at + 2 * columns)
             for i in range(6):

@@ -37,7 +37,7 @@ from trt_frontend.odometry.locating.problem import (
     zero,
 )
 from trt_frontend.odometry.window.bundle import BEHIND_PX
-from trt_frontend.odometry.window.solver import DAMPING, SETTLED
+from trt_frontend.odometry.window.normal_equations import DAMPING, SETTLED
 
 
 @part
@@ -69,10 +69,8 @@ def solve(
         is_settled = scale_px == scales_px[-1] and gain < SETTLED * 6
     errors = np.empty(len(problem.places))
     for m, place in enumerate(problem.places):
-        error = (
-            problem.views[lane_start(max(place, 0), VIEW) + ERROR * DOUBLES] if place >= 0 else 0
-        )
-        errors[m] = error if place >= 0 else math.nan
+        at = lane_start(place, VIEW) + ERROR * DOUBLES
+        errors[m] = problem.views[at] if place >= 0 else math.nan
     return pose, hessian, errors
 
 

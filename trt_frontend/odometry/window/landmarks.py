@@ -7,11 +7,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from trt_frontend.compiled import brief, inner
-from trt_frontend.geometry.algebra import Array
+from trt_frontend.geometry.algebra import Array, middle
 from trt_frontend.geometry.vectors import column, cross, dot, into, out_of, plus, scaled, vector
 from trt_frontend.odometry.window.bundle import INVERSE_RANGE, Views
 from trt_frontend.tracking.labels import Index, enter, index_of, new_index, row_in, rows_in
-from trt_frontend.tracking.median import middle
 
 UNKNOWN_INFORMATION = np.diag([1.0, 1.0, 0.25])
 """Of a landmark that nothing has measured: it is no nearer than about half a metre."""

@@ -5,8 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from trt_frontend.compiled import part
-from trt_frontend.geometry.algebra import Array
-from trt_frontend.tracking.median import middle
+from trt_frontend.geometry.algebra import Array, middle
 
 _MEDIAN_IN_SIGMAS = 1.177  # of a distance in two dimensions
 _LEAST_SHOWN_PX, _LEAST_PX = 0.02, 0.1

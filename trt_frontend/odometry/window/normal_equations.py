@@ -5,7 +5,7 @@ camera, with its step and with the rest of its calibration.
 """
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -22,6 +22,8 @@ from trt_frontend.odometry.window.bundle import (
     Bundle,
 )
 
+SETTLED = 0.04  # of chi squared, for each unknown. The next step would be far less.
+DAMPING = 1e-7
 _BLOCK = 6 * DOUBLES  # of the Hessian
 TRIPLE = 3 * DOUBLES
 _UNITS = np.eye(6, DOUBLES)
@@ -183,7 +185,7 @@ def _add_views(
 def _add_pair(
     sums: _Sums,
     slots: int,
-    where: tuple[Array, int, int],
+    where: tuple[Array, Any, Any],
     slopes: tuple[Vector, Vector, Vector],
     rho: float,
     first: Line,

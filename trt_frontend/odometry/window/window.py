@@ -6,6 +6,7 @@ landmarks are dropped, so that nothing counts twice and landmarks stay independe
 """
 
 import copy
+from concurrent.futures import Executor
 from dataclasses import dataclass
 
 import numpy as np
@@ -30,13 +31,14 @@ from trt_frontend.odometry.window.landmarks import UNKNOWN_INFORMATION, Landmark
 from trt_frontend.odometry.window.noise import Noise
 from trt_frontend.odometry.window.normal_equations import linearise
 from trt_frontend.odometry.window.sightings import Sightings, with_keyframe
-from trt_frontend.odometry.window.solver import adjust, apply_step, landmark_moves
+from trt_frontend.odometry.window.solver import Solver
 from trt_frontend.odometry.window.uncertainty import marginalise, uncertainty
 from trt_frontend.tracking.labels import Labels, index_of
 from trt_frontend.tracking.table import TrackTable
 
 SLOTS = 12
-_SCALES_PX = np.array([2.0, 0, 0, 0, 0])  # the least robust scale of each step
+_FROM_AFAR_PX = np.array([2.0, 0, 0, 0, 0])  # the least robust scale of each step
+_STEPS_FROM_NEAR = 3  # where the new landmarks start with their depths
 _POSE_COLUMNS = np.arange(6 * SLOTS).reshape(SLOTS, 6)
 _GRAVITY = 9.81
 _GRAVITY_SIGMA = 0.02  # it varies this much over the Earth
@@ -148,28 +150,31 @@ class Window:
         other._corrections, other._values = self._corrections.copy(), self._values.copy()
         return other
 
-    def adjust(self, noise: Noise, rounds: int = 1) -> None:
+    def adjust(self, noise: Noise, rounds: int = 1, helpers: Executor | None = None) -> None:
         """Adjust, drop outliers, and make room for the next keyframe. Few lines hold the GIL."""
-        scales = np.maximum(_SCALES_PX, noise.scale_px)
+        corrects = self._shows_calibration and len(self._calibration.free) > 0
+        scales = _FROM_AFAR_PX
+        if rounds == 1 and self.newest.has_depth:  # the correction below is a step too
+            scales = np.zeros(_STEPS_FROM_NEAR - corrects)
         bundle, views = self._bundle(self.landmarks)
         self._views, self._unsorted = views, _NO_VIEWS
-        posed, free = 6 * SLOTS, self._unknowns(self.keyframes[0])
+        solver, free = Solver(bundle, noise.sigma_px, helpers), self._unknowns(self.keyframes[0])
         for _ in range(rounds):
             hessian, gradient = self._other_terms(len(self.keyframes))
-            step = adjust(bundle, hessian, gradient, free, scales, noise.sigma_px)
+            step = solver.adjust(hessian, gradient, free, np.maximum(scales, noise.scale_px))
             self._follow(step)
-        system = linearise(bundle, noise.scale_px, noise.sigma_px, True)
         gradient += apply(hessian, step)
-        hessian[: self._visual, : self._visual] += system.hessian
-        gradient[: self._visual] += system.gradient
-        if self._shows_calibration and len(self._calibration.free):
+        own_hessian, own_gradient = solver.linearise(noise.scale_px, with_calibration=True)
+        hessian[: self._visual, : self._visual] += own_hessian
+        gradient[: self._visual] += own_gradient
+        if corrects:
             moved = (self._corrections - self._first_corrections).ravel()
-            step = self._calibration.step(hessian, gradient, free, posed, moved)
-            apply_step(bundle, system, step)
+            step = self._calibration.step(hessian, gradient, free, 6 * SLOTS, moved)
+            solver.take(step)
             self._follow(step)
-        sensitivities = landmark_moves(system, self._find_uncertainty(hessian))
-        seen_in = drop_outliers(views, bundle.starts, system.errors, noise.limit_px)
-        adjusted = bundle.parameters, system.information, sensitivities, self._corrections
+        sensitivities = solver.moves(self._find_uncertainty(hessian))
+        seen_in = drop_outliers(views, bundle.starts, solver.errors, noise.limit_px)
+        adjusted = bundle.parameters, solver.information, sensitivities, self._corrections
         landmarks = Landmarks(self.landmarks.labels, bundle.frames, *adjusted)
         if len(self.keyframes) == SLOTS:
             seen_in[self._drop_oldest(landmarks, bundle.starts, seen_in, noise)] = 0

@@ -51,6 +51,8 @@ class FrontendNode(LifecycleNode, Generic[Options]):  # type: ignore[misc]
 
     main_output: ClassVar[str]
     """The topic that two nodes of this kind must not both publish. `{camera}` is a prefix."""
+    before_start: Callable[[], None] | None = None
+    """For whoever owns the process. It is called at each activation."""
 
     def __init__(
         self,
@@ -253,6 +255,8 @@ class FrontendNode(LifecycleNode, Generic[Options]):  # type: ignore[misc]
         self.load()
 
     def _start(self) -> None:
+        if self.before_start:
+            self.before_start()
         with self.intake:
             self.subscribe()
             self.get_logger().info(f"listening on {'; '.join(each.name for each in self._sources)}")

@@ -1,6 +1,7 @@
 """Start ROS, and run nodes on one single-threaded executor."""
 
 import contextlib
+import gc
 import os
 import re
 import signal
@@ -115,6 +116,7 @@ def run_nodes(kinds: Mapping[str, str], ros_args: Sequence[str]) -> None:
         hub = Hub(rclpy.get_default_context())
         for name, kind in kinds.items():
             nodes.append(NODES[kind](name, hub=hub))
+            nodes[-1].before_start = _exempt_from_collection
             stack.callback(nodes[-1].destroy_node)
             executor.add_node(nodes[-1])
         for warning in *oversights(ros_args, nodes, kinds.values()), *_shared_outputs(nodes):
@@ -133,6 +135,13 @@ def run_nodes(kinds: Mapping[str, str], ros_args: Sequence[str]) -> None:
             raise CudaError(node.fatal_error)
     if losses := [node.unsaved for node in nodes if node.unsaved]:
         raise OutputError("; ".join(losses))
+
+
+def _exempt_from_collection() -> None:
+    """A collection that goes through all that the stages have loaded holds a frame up for 60 ms."""
+    gc.unfreeze()
+    gc.collect()
+    gc.freeze()
 
 
 @contextlib.contextmanager

@@ -13,12 +13,12 @@ from numpy.typing import NDArray
 
 from trt_frontend.backend.cuda.frames import Frame
 from trt_frontend.compiled import brief
+from trt_frontend.geometry.algebra import middle
 from trt_frontend.imaging.grey import to_grey
 from trt_frontend.tracking.flow import method
 from trt_frontend.tracking.flow.contrast import normalised
 from trt_frontend.tracking.flow.method import LIKE_ANCHOR, SEARCH, Searches
 from trt_frontend.tracking.flow.patches import follow, scan
-from trt_frontend.tracking.median import middle
 
 
 @dataclass(frozen=True, eq=False)
