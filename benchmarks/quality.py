@@ -26,7 +26,7 @@ from trt_frontend.recordings import open_recording
 
 def report_choice(data, models):
     """The extractors side by side, on the CPU."""
-    xfeat = XFeatExtractor(models / "xfeat.pt")
+    xfeat = XFeatExtractor(models / "xfeat.pt", device="cpu")
     superpoint = SuperPointExtractor(models / "superpoint.onnx", device="cpu")
     image = cv2.imread(str(min((data / "euroc-v101-still/mav0/cam0/data").iterdir())), 0)
     for extractor in OrbExtractor(device="cpu"), xfeat, superpoint:
@@ -40,7 +40,7 @@ def report_choice(data, models):
         )
     pairs = list(quality.oxford_pairs(xfeat, data / "oxford-affine"))
     for layers in 3, 6:
-        matcher = LightGlueMatcher(models / "xfeat-lighterglue.pt", layers=layers)
+        matcher = LightGlueMatcher(models / "xfeat-lighterglue.pt", "cpu", layers=layers)
         count, share = quality.match_quality(pairs, matcher)
         time_ms = cpu_ms(matcher.match, *pairs[0][:2])
         print(f"LighterGlue, {layers} layers: {time_ms:.0f} ms, Oxford {count:.1f} ({share:.3f})")

@@ -10,9 +10,6 @@ launch:
     base_frame: camera_link
     min_depth_m: 0.2
     max_depth_m: 8.0
-/**/xfeat:
-  ros__parameters:
-    device: cpu          # it has no GPU version
 /**/superpoint:
   ros__parameters:
     image_size: [640, 480]

@@ -9,9 +9,6 @@ launch:
     device: cuda         # fail rather than fall back to the CPU
     base_frame: camera_link
     min_depth_m: 0.2
-/**/xfeat:
-  ros__parameters:
-    device: cpu          # it has no GPU version
 /**/superpoint:
   ros__parameters:
     image_size: [848, 480]

@@ -7,9 +7,6 @@ launch:
   ros__parameters:
     device: cuda         # fail rather than fall back to the CPU
     cameras: mono
-/**/xfeat:
-  ros__parameters:
-    device: cpu          # it has no GPU version
 /**/superpoint:
   ros__parameters:
     image_size: [640, 480]

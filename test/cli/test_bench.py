@@ -66,6 +66,19 @@ def test_networks_are_timed_on_the_cpu(bench, dot_model, patch_model):
     assert "ms_over_the_network" in results["Detector, 1280x720 BGR"]["figures"]
 
 
+@pytest.mark.slow
+def test_xfeat_and_its_matcher_are_timed(bench, models, network_device):
+    words = "--device", network_device, "--only", "xfeat", "lightglue"
+    assert all(each["missing"] for each in bench(*words).values())
+    files = "--xfeat-model", models / "xfeat.pt", "--matcher-model", models / "lighterglue_L3.onnx"
+    results, place = bench(*words, *files), " on the CPU" if network_device == "cpu" else ", FP16"
+    xfeat, matcher = (results[name + place]["figures"] for name in ("XFeat", "LightGlue"))
+    assert xfeat["keypoints"] == 1000
+    assert matcher["matches"] > 900
+    if network_device == "cuda":
+        assert min(xfeat["times_the_network"], matcher["times_the_engine"]) > 0
+
+
 @pytest.fixture(scope="module")
 def flight(tmp_path_factory):
     simulation = Simulation(rigs.stereo(), paths.flight(), seconds=0.25)

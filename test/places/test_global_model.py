@@ -102,6 +102,17 @@ def test_dinov2_comes_by_name_from_the_hub(tmp_path):
         GlobalModel(tmp_path / "other.safetensors", "cpu")
 
 
+@pytest.mark.tensorrt
+@pytest.mark.parametrize(("precision", "tolerance"), [("fp32", 5e-4), ("fp16", 5e-3)])
+def test_dinov2_runs_on_tensorrt(tmp_path, precision, tolerance):
+    safetensors.numpy.save_file(weights := tiny_dinov2(), path := tmp_path / "tiny.safetensors")
+    model = GlobalModel(path, "cuda", global_size=(28, 28), precision=precision)
+    assert "verified against" in model.backend
+    for image in np.random.default_rng(0).integers(0, 256, (2, 28, 28, 3), np.uint8):
+        expected = dinov2_in_numpy(weights, cv2.cvtColor(image, cv2.COLOR_BGR2RGB))
+        np.testing.assert_allclose(model.describe(image).vector, expected, atol=tolerance)
+
+
 def test_vectors_propose_candidates_and_must_be_of_one_kind():
     def with_vector(frame, hot, kind="global_a"):
         return replace(frame, overall=GlobalDescriptor(kind, np.eye(30, dtype=np.float16)[hot]))

@@ -8,8 +8,7 @@ import yaml
 from support.processes import wait_until
 
 from trt_frontend.errors import ParameterError
-from trt_frontend.features.orb.parameters import OrbParameters
-from trt_frontend.features.superpoint.parameters import SuperPointParameters
+from trt_frontend.features.extractors import EXTRACTORS
 from trt_frontend.ros.nodes.parameters import TrackerNodeParameters
 from trt_frontend.ros.presets import MAX_BYTES, NAMES, for_each_process, names_set_for, read_preset
 from trt_frontend.tracking.parameters import TrackerParameters
@@ -19,14 +18,13 @@ CONFIG = Path(__file__).parents[2] / "config"
 
 @pytest.mark.parametrize("name", NAMES)
 def test_a_preset_holds_valid_parameters_and_robots_ask_for_the_gpu(name):
-    for extractor, own in ("orb", OrbParameters), ("superpoint", SuperPointParameters):
-        preset = read_preset(CONFIG, name, extractor)
+    for extractor, row in EXTRACTORS.items():
+        preset, own = read_preset(CONFIG, name, extractor), row.parameters
         known = own.settings() | TrackerParameters.settings() | TrackerNodeParameters.settings()
         for key, value in preset.parameters.items():
             known[key].convert(key, value)
         assert (preset.parameters.get("device") == "cuda") == ("driver" in preset.arguments)
         assert ("image_size" in preset.parameters) == (extractor == "superpoint")
-    assert read_preset(CONFIG, name, "xfeat").parameters.get("device") != "cuda"
 
 
 def test_a_wrong_preset_is_named(tmp_path):

@@ -113,3 +113,7 @@ def masking_effect(detector, extractor, data, every=1):
             row += ((offsets >= 0) & (offsets <= boxes[:, 2:])).all(2).any(1).sum(), len(offsets)
     on_people, in_all = counts[1] / counts[0]
     return 1 - on_people, in_all
+
+
+def pairs_of(matches):
+    return set(zip(matches.first.tolist(), matches.second.tolist(), strict=True))

@@ -19,7 +19,7 @@ from trt_frontend.backend.trt.engine import Engine
 from trt_frontend.backend.trt.engine_cache import CacheEntry, cached_plan
 from trt_frontend.backend.trt.tensorrt_library import load_plugins
 from trt_frontend.backend.trt.verification import Check, Verdict, unverified, verify
-from trt_frontend.errors import DeviceError, EngineError, ParameterError
+from trt_frontend.errors import EngineError, ParameterError
 
 Runtime = CpuNetwork | Engine
 """Both have `run`, from host arrays to host arrays, a `device` and a `description`."""
@@ -49,11 +49,12 @@ class Network(ABC, Generic[P, Inputs]):
     """A subclass describes one kind of network. `Kind.open(parameters).load(device)` runs it.
 
     `title` names it in messages. `engine_options` are the parameters that shape its engine or its
-    calibration, which `build-engine` offers. Without `runs_on_gpu`, "auto" means the CPU.
+    calibration, which `build-engine` offers. One that `suits_cpu` is quick enough there for a
+    robot with no GPU.
     """
 
     title: ClassVar[str]
-    runs_on_gpu: ClassVar[bool] = True
+    suits_cpu: ClassVar[bool] = False
     engine_options: ClassVar[tuple[str, ...]] = "model", *EngineParameters.settings()
 
     def __init__(self, model: Model, parameters: P) -> None:
@@ -83,7 +84,11 @@ class Network(ABC, Generic[P, Inputs]):
 
     def calibration_batches(self, images: Sequence[NDArray[Any]]) -> Iterator[Tensors]:
         """Turn images into the inputs on which INT8 scales are chosen."""
-        raise ParameterError(f"{self.title} cannot be calibrated: use precision fp16 or fp32")
+        raise self.no_int8()
+
+    @classmethod
+    def no_int8(cls) -> ParameterError:
+        return ParameterError(f"{cls.title} cannot be calibrated: use precision fp16 or fp32")
 
     def describe(self, runtime: Runtime) -> str:
         """Describe the outputs, for `doctor`. Raise ModelError if they are another network's."""
@@ -92,17 +97,7 @@ class Network(ABC, Generic[P, Inputs]):
     @classmethod
     def open(cls: type[Self], parameters: EngineParameters) -> Self:
         """Read the model, or its calibrated graph if the precision is int8."""
-        if parameters.precision == "int8" and not cls.runs_on_gpu:
-            raise ParameterError(f"{cls.title} runs on the CPU only, and so not as int8")
         return cls(at_precision(cls.read(parameters), parameters.precision), parameters)
-
-    @classmethod
-    def require_supported(cls, device: str) -> None:
-        if device == "cuda" and not cls.runs_on_gpu:
-            raise DeviceError(
-                f'{cls.title} cannot use device "cuda": it runs on the CPU only. '
-                'With "auto", the other stages still use the GPU.'
-            )
 
     @cached_property
     def input_specs(self) -> list[InputSpec]:
@@ -114,8 +109,7 @@ class Network(ABC, Generic[P, Inputs]):
         return self.recognise_inputs(self.input_specs)
 
     def load(self, device: str) -> Runtime:
-        self.require_supported(device)
-        if self.runs_on_gpu and choose_gpu(device, self.title, tensorrt=True):
+        if choose_gpu(device, self.title, tensorrt=True):
             return self.load_engine()
         return CpuNetwork(self.model)
 

@@ -37,6 +37,7 @@ class Workload:
     """`device` is "cuda" or "cpu". `superpoint` and `detector` are keyword arguments for those.
 
     `wants_gpu` lets a peer use the GPU even where, for lack of TensorRT, our networks cannot.
+    `models` are the files of other networks, by section, where their defaults are not wanted.
     """
 
     images: Sequence[Pixels]
@@ -47,6 +48,7 @@ class Workload:
     wants_gpu: bool
     recording: Recording = field(default_factory=RenderedSequence)
     max_frames: int | None = None
+    models: dict[str, str] = field(default_factory=dict)
 
     @cached_property
     def clip(self) -> Clip:
@@ -57,14 +59,17 @@ class Workload:
         return self.device == "cuda"
 
     def device_of(self, node: str) -> str:
-        return EXTRACTORS[node].usable_device(self.device) if node in EXTRACTORS else self.device
+        """A network that suits the CPU runs there if the GPU lacks TensorRT."""
+        network = EXTRACTORS[node].network if node in EXTRACTORS else None
+        return "auto" if self.on_gpu and network and network.suits_cpu else self.device
 
     def options(self, node: str) -> dict[str, Any]:
         """`--model` is SuperPoint's. Another extractor gets those other options that it has."""
         if node in ("superpoint", "detector"):
             return self.superpoint if node == "superpoint" else self.detector
         known = EXTRACTORS[node].parameters.settings().keys() - {"model"}
-        return {name: value for name, value in self.superpoint.items() if name in known}
+        options = {name: value for name, value in self.superpoint.items() if name in known}
+        return options | ({"model": self.models[node]} if node in self.models else {})
 
     def grey(self, size: Size = SIZE) -> list[Pixels]:
         return [np.asarray(cv2.resize(to_grey(image), size)) for image in self.images]

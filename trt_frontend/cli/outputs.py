@@ -16,7 +16,7 @@ _OUTPUTS = "output", "save_map", "json", "plot", "colmap", "save_pairs"
 _FILES = (
     "calibration", "right_calibration", "model", "detector", "detector_model", "global_model",
     "pca", "labels", "load_map", "poses", "imu_calibration", "pairs", "matcher_model",
-    "params_file",
+    "xfeat_model", "params_file",
 )  # fmt: skip
 # In a recording's folder, a new one of these would become part of it.
 _CONTENT_SUFFIXES = *IMAGE_SUFFIXES, ".bag", ".db3", ".mcap", ".zstd", ".yaml"

@@ -77,14 +77,14 @@ class Examination:
         on_cuda, on_tensorrt = {"device": self._best("CUDA")}, self._best("TensorRT")
         working = {}
         for path in paths:
-            # Recognising a matcher has already run it, on keypoints with a known answer.
-            if (kind := self.model(path)) and kind != models.MATCHER:
-                row = EXTRACTORS.get(kind)
-                device = row.usable_device(on_tensorrt) if row else on_tensorrt
-                subject = f"{models.title_of(kind)}, {_PLACES[device]}"
-                self._run(Check(subject, models.run_model, (subject, path, kind, device)))
-                if self.findings[-1].status == "ok":
-                    working[kind] = {"model": path, "device": device}
+            if kind := self.model(path):
+                # Recognising a matcher has already run it on the CPU, with a known answer.
+                if kind == models.MATCHER and on_tensorrt == "cpu":
+                    continue
+                subject = f"{models.title_of(kind)}, {_PLACES[on_tensorrt]}"
+                self._run(Check(subject, models.run_model, (subject, path, kind, on_tensorrt)))
+                if self.findings[-1].status == "ok" and kind != models.MATCHER:
+                    working[kind] = {"model": path, "device": on_tensorrt}
         if not self._has("ROS"):
             return
         self._nodes(dict.fromkeys(("orb", "tracker", "loop_closure"), on_cuda), len(backends.ROOM))

@@ -20,11 +20,13 @@ from trt_frontend.doctor.backends import check_extractor, pictures, timed
 from trt_frontend.doctor.findings import Finding, judged
 from trt_frontend.errors import DeviceError, ModelError
 from trt_frontend.features.extractors import EXTRACTORS
+from trt_frontend.features.lightglue.matcher import LightGlueMatcher
 from trt_frontend.features.lightglue.network import LightGlueNetwork
 from trt_frontend.features.lightglue.parameters import LightGlueParameters
+from trt_frontend.results import Features
 
 DETECTOR, MATCHER = "detector", "lightglue"
-_FRAMES = 3
+_FRAMES, _MATCHED = 3, 100
 # The rendered room holds no objects, so its boxes are faint, and suppression may pick a neighbour.
 _FAINT, _CLEAR, _SAME_BOX, _SHARED_BOXES = 0.01, 0.03, 0.4, 0.8
 
@@ -58,6 +60,8 @@ def run_model(subject: str, path: str, kind: str, device: str) -> Iterator[Findi
     has_twin = not _read_as_each_kind(path)[0][kind].model.is_engine
     if kind == DETECTOR:
         yield _run_detector(subject, path, device, has_twin)
+    elif kind == MATCHER:
+        yield _run_matcher(subject, path, device)
     else:
         options = {"model": path, "device": device}
         yield from check_extractor(subject, kind, _FRAMES, options, has_twin)
@@ -81,6 +85,19 @@ def _run_detector(subject: str, path: str, device: str, has_twin: bool) -> Findi
         passed &= sum(kept) >= int(_SHARED_BOXES * len(kept))
         text += f"; {sum(kept)} of the CPU's {len(kept)} best"
     return judged(passed, subject, f"{text}\n{detector.backend}")
+
+
+def _run_matcher(subject: str, path: str, device: str) -> Finding:
+    """Match random features with their own copies, in reverse order."""
+    matcher, random = LightGlueMatcher(path, device), np.random.default_rng(0)
+    keypoints = random.random((_MATCHED, 2), np.float32) * 480
+    descriptors = random.standard_normal((_MATCHED, matcher.dimensions), np.float32)
+    kind, scores = f"{matcher.extractor}_f32_0", np.ones(_MATCHED, np.float32)
+    first = Features(keypoints, scores, descriptors, kind)
+    found = matcher.match(first, first.take(np.arange(_MATCHED)[::-1]))
+    right = int((found.first + found.second == _MATCHED - 1).sum())
+    text = f"{right} of {_MATCHED} keypoints match their copies\n{matcher.backend}"
+    return judged(right >= _MATCHED / 4, subject, text)
 
 
 def _read_as_each_kind(path: str) -> tuple[dict[str, Network[Any, Any]], dict[str, ModelError]]:

@@ -28,14 +28,6 @@ class ExtractorType(NamedTuple):
     network: type[Network[Any, Any]] | None = None
     non_commercial: bool = False
 
-    @property
-    def runs_on_gpu(self) -> bool:
-        return not self.network or self.network.runs_on_gpu
-
-    def usable_device(self, best: str) -> str:
-        """Return where it runs while the other stages run on `best`."""
-        return best if self.runs_on_gpu else "cpu"
-
 
 EXTRACTORS = {
     "orb": ExtractorType("ORB", OrbParameters, OrbExtractor),

@@ -11,9 +11,7 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from trt_frontend.backend.cuda.driver import Stream, gpu
 from trt_frontend.backend.cuda.frames import as_frame
-from trt_frontend.backend.cuda.graphs import capture_graph
 from trt_frontend.backend.devices import Processor
 from trt_frontend.backend.models import InputSpec, Model, Tensors, describe_shapes, read_model
 from trt_frontend.backend.models.hub import fetch
@@ -21,6 +19,7 @@ from trt_frontend.backend.models.weights import read_weights
 from trt_frontend.backend.network import Network
 from trt_frontend.backend.trt.builder import EngineParameters
 from trt_frontend.backend.trt.engine import Engine
+from trt_frontend.backend.trt.runner import Runner
 from trt_frontend.errors import ModelError, ParameterError
 from trt_frontend.imaging.sample import sample_picture
 from trt_frontend.odometry.keyframe import GlobalDescriptor
@@ -54,7 +53,7 @@ class GlobalModel(Processor[GlobalParameters, Callable[[Tensors], Tensors]]):
         network = GlobalNetwork.open(parameters)
         runtime = network.load(parameters.device)
         model, self._input = network.model, network.inputs
-        run = _Runner(runtime, self._input) if isinstance(runtime, Engine) else runtime.run
+        run = Runner(runtime).run if isinstance(runtime, Engine) else runtime.run
         super().__init__(parameters, run, runtime.device, runtime.description)
         self._name = model.name
         identity = f"{model.digest} {parameters.global_input} {self._input.shape}"
@@ -144,18 +143,3 @@ def _dinov2(path: Path, parameters: GlobalParameters) -> Model:
     if parameters.global_input != "unit":
         raise ParameterError("DINOv2 standardises its own input: leave global_input at `unit`")
     return Model("DINOv2", build_onnx(read_weights(path), parameters.global_size))
-
-
-class _Runner:
-    def __init__(self, engine: Engine, image: _Input) -> None:
-        with gpu():
-            self._stream = Stream()
-            self._binding = engine.bind({image.name: image.shape}, self._stream)
-            self._launch = capture_graph(self._stream, self._binding.enqueue)
-
-    def __call__(self, inputs: Tensors) -> Tensors:
-        with gpu():
-            for name, tensor in self._binding.inputs.items():
-                tensor.buffer.write(inputs[name].astype(tensor.dtype, copy=False), self._stream)
-            self._launch()
-            return {name: each.read(self._stream) for name, each in self._binding.outputs.items()}

@@ -1,13 +1,13 @@
 from dataclasses import replace
 
 import numpy as np
-import onnx
 import pytest
-from onnx import helper, numpy_helper
+from support.models import lightglue_exports as forms
+from support.quality import pairs_of
 
 from trt_frontend import LightGlueMatcher, OrbExtractor, Regions, XFeatExtractor
 from trt_frontend.backend.trt.engine_cache import cached_plan
-from trt_frontend.errors import DescriptorError, DeviceError, ModelError, ParameterError
+from trt_frontend.errors import DescriptorError, ModelError, ParameterError
 from trt_frontend.features.lightglue.network import LightGlueNetwork
 from trt_frontend.features.lightglue.parameters import LightGlueParameters
 
@@ -16,18 +16,14 @@ CHECKPOINT, EXPORT = "xfeat-lighterglue.pt", "lighterglue_L3.onnx"
 
 @pytest.fixture(scope="module")
 def matcher(models):
-    return LightGlueMatcher(models / CHECKPOINT, layers=3)
+    return LightGlueMatcher(models / CHECKPOINT, "cpu", layers=3)
 
 
 @pytest.fixture(scope="module")
 def pair(models, euroc):
     """The second is 21 px to the right, and 13 px lower."""
-    xfeat = XFeatExtractor(models / "xfeat.pt", 200)
+    xfeat = XFeatExtractor(models / "xfeat.pt", 200, "cpu")
     return xfeat.extract(euroc[200:424, 300:588]), xfeat.extract(euroc[213:437, 321:609])
-
-
-def pairs_of(matches):
-    return set(zip(matches.first.tolist(), matches.second.tolist(), strict=True))
 
 
 def test_its_matches_are_as_the_matchers(matcher, pair):
@@ -77,54 +73,16 @@ def test_few_keypoints_and_nan_are_harmless(matcher, pair):
 
 
 def test_min_score_is_live(models, matcher, pair):
-    strict = LightGlueMatcher(models / EXPORT)
+    strict = LightGlueMatcher(models / EXPORT, "cpu")
     strict.update(min_score=0.8)
     assert set() < pairs_of(strict.match(*pair)) < pairs_of(matcher.match(*pair))
 
 
-def reordered(graph):
-    graph.input.reverse()
-    graph.output.reverse()
-
-
-def takes_sizes(graph):
-    graph.initializer.append(numpy_helper.from_array(np.array(2, np.float32), "two"))
-    for side, keypoints in enumerate(list(graph.input)[:2]):
-        size, half, most, centred = (f"{name}{side}" for name in ("size", "half", "most", "moved"))
-        nodes = [
-            helper.make_node("Div", [size, "two"], [half]),
-            helper.make_node("ReduceMax", [half], [most]),
-            helper.make_node("Sub", [f"pixels{side}", half], [centred]),
-            helper.make_node("Div", [centred, most], [keypoints.name]),
-        ]
-        for node in reversed(nodes):
-            graph.node.insert(0, node)
-        keypoints.name = f"pixels{side}"
-        graph.input.append(helper.make_tensor_value_info(size, onnx.TensorProto.FLOAT, [2]))
-
-
-def index_for_each_keypoint(graph, axis=2):
-    """For our own graph, which ends at the matrix."""
-    matrix = graph.output.pop().name
-    graph.node.extend(
-        [
-            helper.make_node("ArgMax", [matrix], ["matches0"], axis=axis, keepdims=0),
-            helper.make_node("ReduceMax", [matrix], ["highest"], axes=[axis], keepdims=0),
-            helper.make_node("Exp", ["highest"], ["mscores0"]),
-        ]
-    )
-    graph.output.extend(onnx.ValueInfoProto(name=name) for name in ("matches0", "mscores0"))
-
-
 def changed(model, change, tmp_path):
-    proto = onnx.load_from_string(LightGlueNetwork.read(LightGlueParameters(**model)).content)
-    del proto.graph.value_info[:]
-    change(proto.graph)
-    onnx.save(proto, tmp_path / "glue.onnx")
-    return LightGlueMatcher(tmp_path / "glue.onnx")
+    return LightGlueMatcher(forms.write_export(tmp_path / "glue.onnx", change, **model), "cpu")
 
 
-@pytest.mark.parametrize("change", [reordered, takes_sizes])
+@pytest.mark.parametrize("change", [forms.reordered, forms.takes_sizes])
 def test_an_export_gives_the_checkpoints_matches(models, matcher, pair, tmp_path, change):
     first, second = pair[0], pair[1].take(np.arange(150))
     found = changed({"model": models / EXPORT}, change, tmp_path).match(first, second)
@@ -135,22 +93,26 @@ def test_an_index_for_each_keypoint_is_read_unless_it_is_the_other_images(
     models, matcher, pair, tmp_path
 ):
     model = {"model": models / CHECKPOINT, "layers": 3}
-    found = changed(model, index_for_each_keypoint, tmp_path).match(*pair)
+    found = changed(model, forms.index_for_each_keypoint, tmp_path).match(*pair)
     assert pairs_of(found) >= pairs_of(matcher.match(*pair))  # this graph has no mutual test
     assert len(set(found.second)) == len(found)
     with pytest.raises(ModelError, match="does not answer as LightGlue does"):
-        changed(model, lambda graph: index_for_each_keypoint(graph, axis=1), tmp_path)
+        changed(model, lambda graph: forms.index_for_each_keypoint(graph, axis=1), tmp_path)
 
 
 @pytest.mark.parametrize("count", [150, 256])
 def test_a_fixed_count_takes_the_strongest_or_is_padded(models, matcher, pair, tmp_path, count):
-    def fix(graph):
-        for each in graph.input:
-            each.type.tensor_type.shape.dim[1].dim_value = count
-
-    found = pairs_of(changed({"model": models / EXPORT}, fix, tmp_path).match(*pair))
+    found = pairs_of(changed({"model": models / EXPORT}, forms.fixed(count), tmp_path).match(*pair))
     expected = pairs_of(matcher.match(*(each.take(np.arange(min(count, 200))) for each in pair)))
     assert len(found & expected) > 0.85 * len(found | expected)
+
+
+@pytest.mark.parametrize(
+    ("change", "can_be_padded"), [(forms.takes_sizes, True), (forms.scales_by_extent, False)]
+)
+def test_only_a_graph_that_ignores_padding_is_padded(models, tmp_path, change, can_be_padded):
+    path = forms.write_export(tmp_path / "glue.onnx", change, model=models / EXPORT)
+    assert bool(LightGlueNetwork.open(LightGlueParameters(model=path)).rewrite()) == can_be_padded
 
 
 def test_features_that_it_cannot_match_are_refused(matcher, pair, room):
@@ -174,7 +136,7 @@ def test_features_that_it_cannot_match_are_refused(matcher, pair, room):
         ("xfeat.onnx", {}, ModelError, "LightGlue takes keypoints"),
         (CHECKPOINT, {"layers": 7}, ParameterError, "has only 6"),
         (EXPORT, {"layers": 2}, ParameterError, "for a checkpoint"),
-        (CHECKPOINT, {"device": "cuda"}, DeviceError, "CPU only"),
+        (CHECKPOINT, {"precision": "int8"}, ParameterError, "cannot be calibrated"),
     ],
 )
 def test_what_cannot_run_is_refused(models, name, options, error, cause):
@@ -185,7 +147,7 @@ def test_what_cannot_run_is_refused(models, name, options, error, cause):
 def test_the_default_model_is_the_publishers_checkpoint(models, tmp_path, monkeypatch):
     monkeypatch.setenv("TRT_FRONTEND_WEIGHTS_URL", models.absolute().as_uri())
     monkeypatch.setenv("TRT_FRONTEND_CACHE", str(tmp_path))
-    assert LightGlueMatcher().extractor == "xfeat"
+    assert LightGlueMatcher(device="cpu").extractor == "xfeat"
     assert (tmp_path / "weights" / CHECKPOINT).exists()
 
 
@@ -193,6 +155,6 @@ def test_the_default_model_is_the_publishers_checkpoint(models, tmp_path, monkey
 @pytest.mark.usefixtures("can_build")
 def test_tensorrt_builds_the_graph(models):
     """The other layers have the same operators."""
-    parameters = LightGlueParameters(model=models / CHECKPOINT, layers=1, optimization_level=0)
-    network = LightGlueNetwork.open(parameters)
-    assert len(cached_plan(network.model, network.inputs.profile, parameters).content) > 4e5
+    parameters = LightGlueParameters(model=models / CHECKPOINT, layers=1)
+    padded, profile, _ = LightGlueNetwork.open(parameters).rewrite()
+    assert len(cached_plan(padded, profile, parameters).content) > 4e5

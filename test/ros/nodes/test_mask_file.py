@@ -26,17 +26,18 @@ def mask_file(tmp_path):
 
 @pytest.mark.slow
 def test_a_camera_has_its_own_file_beside_its_topic_and_a_misfit_is_reported(
-    harness, models, mask_file
+    harness, models, mask_file, network_device
 ):
     (published := np.full_like(MASK, 255))[:75] = 0
     latched = QoSProfile(depth=1, durability=DurabilityPolicy.TRANSIENT_LOCAL)
     send(harness.advertise("back/mask", Image, latched, 0), published)
     model, names = str(models / "xfeat.pt"), ["front", "back"]
-    harness.start("xfeat", model=model, cameras=names, mask_file=["none", mask_file])
+    options = {"model": model, "device": network_device}
+    harness.start("xfeat", cameras=names, mask_file=["none", mask_file], **options)
     front, back = (
         (harness.advertise(f"{name}/image"), harness.listen(f"{name}/features")) for name in names
     )
-    xfeat = XFeatExtractor(model)
+    xfeat = XFeatExtractor(**options)
     assert_identical(features_from_msg(answer(*front, IMAGE)), xfeat.extract(IMAGE))
     expected = xfeat.extract(IMAGE, MASK & published)
     wait_until(lambda: answer(*back, IMAGE).width == len(expected))

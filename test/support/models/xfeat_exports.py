@@ -85,3 +85,9 @@ def hides_its_heads(graph):
     """A further layer, as in a fork, so that only the outputs say what is what."""
     kernel = _constant(graph, "extra", np.ones((1, 64, 1, 1), np.float32))
     graph.node.append(helper.make_node("Conv", [graph.output[0].name, kernel], ["unused"]))
+
+
+def leaky(graph):
+    """A fork with XFeat's convolutions, and another activation after the first."""
+    node = next(each for each in graph.node if each.op_type == "Relu")
+    node.CopyFrom(helper.make_node("LeakyRelu", node.input, node.output, alpha=0.1))

@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+import numpy as np
 from numpy.typing import NDArray
 from onnx import NodeProto, TensorProto, helper, numpy_helper
 
@@ -25,6 +26,16 @@ class GraphBuilder:
         names = [each if isinstance(each, str) else self._constant(each) for each in inputs]
         self._nodes.append(helper.make_node(op_type, names, [name], name, **attributes))
         return name
+
+    def linear(self, source: str, weight: NDArray[Any], bias: NDArray[Any]) -> str:
+        """`weight` has a row for each output, as in PyTorch."""
+        return self.add("Add", self.add("MatMul", source, weight.T), bias)
+
+    def gelu(self, source: str) -> str:
+        """The exact form, for which opset 17 has no operator."""
+        root_two, one, half = (np.array(each, np.float32) for each in (2**0.5, 1, 0.5))
+        gate = self.add("Add", self.add("Erf", self.add("Div", source, root_two)), one)
+        return self.add("Mul", self.add("Mul", source, gate), half)
 
     def serialize(
         self,

@@ -42,6 +42,7 @@ def _parse(builder: Any, content: bytes) -> tuple[Any, Any]:
 def build(folder: Path) -> None:
     from trt_frontend.backend.onnx.half import to_float, to_half, with_half_edges
     from trt_frontend.backend.onnx.rewrites import rewrite_for_tensorrt
+    from trt_frontend.backend.onnx.rewrites.older_parser import with_typed_outputs
 
     request = json.loads((folder / REQUEST).read_text())
     trt = versions.module()
@@ -51,6 +52,7 @@ def build(folder: Path) -> None:
     content = rewrite_for_tensorrt(
         (folder / MODEL).read_bytes(), fixed, reads_opset_18=versions.reads_opset_18()
     )
+    content = with_typed_outputs(content)
     if precision != "int8":  # from float32, so that the same layers stay float32 in every model
         content = to_float(content)
     builder = trt.Builder(logger())
@@ -83,7 +85,9 @@ def build(folder: Path) -> None:
 
     plan = builder.build_serialized_network(network, config)
     if plan is None:
-        raise failure("TensorRT failed", "If memory ran out, ask for smaller inputs.")
+        raise failure(
+            "TensorRT failed", "If memory ran out, ask for smaller inputs or raise workspace_mb."
+        )
     (folder / PLAN).write_bytes(bytes(plan))
     if versions.has_timing_cache():
         (folder / TIMINGS).write_bytes(bytes(config.get_timing_cache().serialize()))

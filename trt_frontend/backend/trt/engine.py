@@ -6,6 +6,7 @@ over it: float16 with channels last, padded to a multiple of 8. Its shape still 
 
 from __future__ import annotations
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -13,7 +14,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from trt_frontend.backend.cuda.driver import Stream, gpu, release_with
+from trt_frontend.backend.cuda.driver import Stream, call, gpu, release_with
 from trt_frontend.backend.cuda.kernels import padded_channels
 from trt_frontend.backend.cuda.memory import DeviceBuffer
 from trt_frontend.backend.models import REEXPORT, InputSpec, Model, Shape, Tensors, describe_shapes
@@ -37,6 +38,11 @@ class DeviceTensor:
     shape: Shape
     is_packed: bool = False
 
+    @property
+    def nbytes(self) -> int:
+        stored = _packed_shape(self.shape) if self.is_packed else self.shape
+        return math.prod(stored) * self.dtype.itemsize
+
     def make_room(self, nbytes: int) -> int:
         if nbytes > self.buffer.nbytes:
             self.buffer = DeviceBuffer(2 * nbytes)
@@ -46,13 +52,14 @@ class DeviceTensor:
         self.shape = tuple(dims)
 
     def read(self, stream: Stream) -> NDArray[Any]:
-        values = self.buffer.read(self.dtype, stream)
-        if self.is_packed:
-            return unpack(values, self.shape)
-        return values[: int(np.prod(self.shape))].reshape(self.shape)
+        values = np.empty(self.nbytes // self.dtype.itemsize, self.dtype)
+        target = values.ctypes.data
+        call("cuMemcpyDtoHAsync", target, self.buffer.address, values.nbytes, stream.handle)
+        stream.synchronize()
+        return unpack(values, self.shape) if self.is_packed else values.reshape(self.shape)
 
     def write(self, array: NDArray[Any], stream: Stream) -> None:
-        values = pack(array) if self.is_packed else array.astype(self.dtype)
+        values = pack(array) if self.is_packed else array.astype(self.dtype, copy=False)
         self.buffer.write(values, stream)
 
 
@@ -139,38 +146,48 @@ class Binding:
     def __init__(
         self, engine: Engine, loaded: _Deserialized, shapes: Mapping[str, Shape], stream: Stream
     ) -> None:
-        name, packed = engine.plan.name, engine.plan.packed
-        self._loaded, self._stream, self._name = loaded, stream, name
+        self._loaded, self._stream, self._name = loaded, stream, engine.plan.name
         context = versions.create_context(loaded.engine, engine.scratch)
         if context is None:
-            raise failure(f"{name} cannot be prepared to run")
+            raise failure(f"{self._name} cannot be prepared to run")
         loaded.objects += engine.scratch, context  # its memory must outlive it
-        if not all(context.set_input_shape(tensor, shape) for tensor, shape in shapes.items()):
-            raise failure(f"{name} does not accept {describe_shapes(shapes)}")
 
         self.inputs: dict[str, DeviceTensor] = {}
         self.outputs: dict[str, DeviceTensor] = {}
-        self._allocators: list[Any] = []
+        for name, dtype in engine.dtypes.items():
+            tensor = DeviceTensor(DeviceBuffer(0), dtype, (), name in engine.plan.packed)
+            (self.inputs if name in shapes else self.outputs)[name] = tensor
+        self._allocators: dict[str, Any] = {}
         self._has_failed = False
-        for tensor, dtype in engine.dtypes.items():
-            dims = context.get_tensor_shape(tensor)
-            if dims.__len__() < 0:  # TensorRT's mark for "failed", on which len() raises
-                raise failure(f"{name} cannot run on {describe_shapes(shapes)}")
-            shape = tuple(dims)
-            stored = _packed_shape(shape) if tensor in packed else shape
-            nbytes = _FIRST_GUESS_BYTES if -1 in shape else int(np.prod(stored)) * dtype.itemsize
-            held = DeviceTensor(DeviceBuffer(nbytes), dtype, shape, tensor in packed)
-            held.buffer.clear(stream)
-            (self.inputs if tensor in shapes else self.outputs)[tensor] = held
-            if -1 in shape:
-                self._allocators.append(versions.output_allocator(held.make_room, held.set_shape))
-                accepted = context.set_output_allocator(tensor, self._allocators[-1])
-            else:
-                accepted = context.set_tensor_address(tensor, held.buffer.address)
-            if not accepted:
-                raise failure(f"{name} refuses a buffer for {tensor!r}")
+        self.resize(shapes)
         self.enqueue()
         stream.synchronize()
+
+    def resize(self, shapes: Mapping[str, Shape]) -> None:
+        """Take inputs of other shapes, which voids any captured graph. Buffers only grow."""
+        context = self._loaded.objects[-1]
+        if not all(context.set_input_shape(name, shape) for name, shape in shapes.items()):
+            raise failure(f"{self._name} does not accept {describe_shapes(shapes)}")
+        for name, tensor in (self.inputs | self.outputs).items():
+            if name in self._allocators:
+                continue
+            dims = context.get_tensor_shape(name)
+            if dims.__len__() < 0:  # TensorRT's mark for "failed", on which len() raises
+                raise failure(f"{self._name} cannot run on {describe_shapes(shapes)}")
+            tensor.set_shape(dims)
+            depends_on_data = -1 in tensor.shape
+            nbytes = _FIRST_GUESS_BYTES if depends_on_data else tensor.nbytes
+            if nbytes > tensor.buffer.nbytes:
+                tensor.buffer = DeviceBuffer(nbytes)
+                tensor.buffer.clear(self._stream)
+            if depends_on_data:
+                allocator = versions.output_allocator(tensor.make_room, tensor.set_shape)
+                self._allocators[name] = allocator
+                accepted = context.set_output_allocator(name, allocator)
+            else:
+                accepted = context.set_tensor_address(name, tensor.buffer.address)
+            if not accepted:
+                raise failure(f"{self._name} refuses a buffer for {name!r}")
 
     def enqueue(self) -> None:
         run, stream = self._loaded.objects[-1].execute_async_v3, int(self._stream.handle)

@@ -49,9 +49,13 @@ class CacheEntry:
         # A model's name is not in the key: it only helps to say what changed.
         self._prefix = re.sub(r"[^\w.]", "_", model.name)[:80]
         self._digest = hashlib.sha256(text.encode()).hexdigest()[:24]
-        folder = cache_folder("engines")
-        existing = _files(folder, f"*-{self._digest}.bin")
-        self.path = existing[0] if existing else folder / f"{self._prefix}-{self._digest}.bin"
+        self._folder = cache_folder("engines")
+
+    @property
+    def path(self) -> Path:
+        """Another process may store the engine at any time, under its own name for the model."""
+        existing = _files(self._folder, f"*-{self._digest}.bin")
+        return existing[0] if existing else self._folder / f"{self._prefix}-{self._digest}.bin"
 
     @contextlib.contextmanager
     def locked(self) -> Iterator[None]:

@@ -12,6 +12,7 @@ from typing import Any
 
 from trt_frontend.backend.devices import DeviceParameters, choose_gpu
 from trt_frontend.bench import detector, loops, odometry, offline, orb, superpoint
+from trt_frontend.bench.learned import lightglue, xfeat
 from trt_frontend.bench.report import CHECKED_FRAMES, HEADING, Entry, describe_machine, to_json
 from trt_frontend.bench.workload import Workload
 from trt_frontend.cli import options
@@ -38,6 +39,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     options.add_recording(parser, optional=True)
     options.add_parameters(parser, DeviceParameters, ["device"])
     parser.add_argument("--model", help="SuperPoint's weights. Without them it is left out.")
+    parser.add_argument("--xfeat-model", help="XFeat's weights. Default: the publisher's.")
+    parser.add_argument("--matcher-model", help="LightGlue's weights. Default: XFeat's own.")
     parser.add_argument("--detector", metavar="MODEL", help="A detector to time as well.")
     options.add_parameters(parser, SuperPointParameters, _ENGINE_OPTIONS, with_defaults=False)
     options.add_parameters(parser, SuperPointParameters, ["max_image_size"])
@@ -61,7 +64,11 @@ def run(arguments: argparse.Namespace) -> int:
     has_network = any(each["model"] for each in networks)
     engines = gpu and has_network and choose_gpu(device, "Each network", tensorrt=True)
     workload = Workload(images, "cuda" if gpu else "cpu", arguments.seconds, *networks, bool(gpu))
-    workload = dataclasses.replace(workload, recording=recording, max_frames=arguments.max_frames)
+    files = {"xfeat": arguments.xfeat_model, "lightglue": arguments.matcher_model}
+    models = {name: path for name, path in files.items() if path}
+    workload = dataclasses.replace(
+        workload, recording=recording, max_frames=arguments.max_frames, models=models
+    )
     logging.getLogger("trt_frontend.backend.network").setLevel(logging.WARNING)
 
     setting = describe_machine(engines or gpu)
@@ -90,12 +97,13 @@ def _sections(
     arguments: argparse.Namespace | None = None,
 ) -> dict[str, Callable[[Workload], Iterator[Entry]]]:
     plain = {name: functools.partial(_any_extractor, name) for name in EXTRACTORS}
-    with_peers = {"orb": orb.measure, "superpoint": superpoint.measure}
+    with_peers = {"orb": orb.measure, "superpoint": superpoint.measure, "xfeat": xfeat.measure}
+    others = {"lightglue": lightglue.measure, "detector": detector.measure}
     poses = {"odometry": odometry.measure, "rigs": odometry.measure_rigs}
     with_ros = {name: functools.partial(_with_ros, name) for name in ("nodes", "pose_nodes")}
     commands = functools.partial(offline.measure, functools.partial(_run_command, arguments))
     sections: dict[str, Callable[[Workload], Iterator[Entry]]]
-    sections = {**plain, **with_peers, "detector": detector.measure, **poses}
+    sections = {**plain, **with_peers, **others, **poses}
     return {**sections, "offline": commands, "loops": loops.measure, **with_ros}
 
 
@@ -120,9 +128,8 @@ def _any_extractor(name: str, workload: Workload) -> Iterator[Entry]:
     except (DeviceError, ModelError) as error:
         yield Entry(row.title, missing=str(error))
         return
-    title = row.title if row.runs_on_gpu else f"{row.title} on the CPU"
     with extractor:
-        entry = workload.time(title, extractor.extract, frames)
+        entry = workload.time(row.title, extractor.extract, frames)
         yield entry.with_keypoints(extractor.extract_batch(frames[:CHECKED_FRAMES]))
 
 

@@ -5,6 +5,8 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from trt_frontend.backend.cuda.driver import is_out_of_memory
+from trt_frontend.backend.devices import require_gpu
 from trt_frontend.backend.models import join_header, onnx_inputs, read_model
 from trt_frontend.backend.network import Network
 from trt_frontend.backend.onnx.calibrated import at_precision
@@ -16,7 +18,7 @@ from trt_frontend.detection.detector import Detector
 from trt_frontend.detection.inputs import is_colour_image
 from trt_frontend.detection.network import DetectorNetwork
 from trt_frontend.detection.parameters import DetectorParameters
-from trt_frontend.errors import ParameterError
+from trt_frontend.errors import DeviceError, ParameterError
 from trt_frontend.features.extractors import EXTRACTORS
 from trt_frontend.features.lightglue.matcher import LightGlueMatcher
 from trt_frontend.features.lightglue.network import LightGlueNetwork
@@ -80,8 +82,8 @@ def run(arguments: argparse.Namespace) -> int:
     kind, parameters = _identify(arguments.kind, given)
     output: Path | None = arguments.output
     wants_graph = output is not None and output.suffix.lower() == ".onnx"
-    if not kind.network.runs_on_gpu:
-        return _prepare_for_cpu(kind, parameters, output)
+    if kind.network.suits_cpu and not output and (problem := _why_no_gpu()):
+        return _prepare_for_cpu(kind, parameters, problem)
     model = kind.network.read(parameters)
     if wants_graph and model.is_engine:
         raise ParameterError(f"{model.name} is an engine, which cannot be turned back into ONNX")
@@ -90,6 +92,9 @@ def run(arguments: argparse.Namespace) -> int:
         print(calibrate(network, kind.create, arguments, on_cpu=wants_graph))
     model = at_precision(model, parameters.precision)
     content = model.content
+    if wants_graph and kind.network.suits_cpu:
+        network = kind.network(model, parameters)
+        network.describe(network.load("cpu"))  # which refuses another network
     if not wants_graph:
         # An engine file must take the image itself, which a rewritten graph may not.
         plan, verdict = kind.network(model, parameters).build_ahead(may_rewrite=not output)
@@ -103,16 +108,20 @@ def run(arguments: argparse.Namespace) -> int:
     return 0
 
 
-def _prepare_for_cpu(kind: NetworkKind, parameters: Any, output: Path | None) -> int:
-    no_engine = f"{kind.network.title} runs on the CPU only, and has no engine"
-    if output and output.suffix.lower() != ".onnx":
-        raise ParameterError(f"{no_engine}: end --output in .onnx for its graph")
+def _why_no_gpu() -> str | None:
+    try:
+        require_gpu(tensorrt=True)
+    except DeviceError as error:
+        if is_out_of_memory(error):
+            raise
+        return str(error)
+    return None
+
+
+def _prepare_for_cpu(kind: NetworkKind, parameters: Any, problem: str) -> int:
     network = kind.network.open(parameters)
     network.describe(network.load("cpu"))  # which refuses another network
-    print(f"{network.model.name} is ready. {no_engine}.")
-    if output:
-        write_atomically(output, network.model.content)
-        print(f"Wrote {output}")
+    print(f"{network.model.name} is ready for the CPU. No engine is built: {problem}")
     return 0
 
 

@@ -123,11 +123,8 @@ def _extractors(
     for name in [arguments.extractor] if arguments.extractor else EXTRACTORS:
         row = EXTRACTORS[name]
         given = options.given_parameters(arguments, row.parameters)
-        if not arguments.extractor:
-            if row.non_commercial and not model:
-                continue
-            if "device" in given:
-                given["device"] = row.usable_device(given["device"])
+        if not arguments.extractor and row.non_commercial and not model:
+            continue
         try:
             extractor = row.create(**given)
         except ModelError as error:
@@ -149,7 +146,7 @@ def _extractors(
 
 def _frame_limit(name: str, extractor: Extractor[Any], recording: Recording) -> int | None:
     row = EXTRACTORS[name]
-    is_slow = extractor.device == "cpu" and row.network and row.runs_on_gpu
+    is_slow = extractor.device == "cpu" and row.network and not row.network.suits_cpu
     if not is_slow or len(recording) <= _CPU_NETWORK_FRAMES:
         return None
     print(f"{name}: slow on the CPU, so only {_CPU_NETWORK_FRAMES} frames; --max-frames gives more")

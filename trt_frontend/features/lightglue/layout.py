@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import math
 import re
+from bisect import bisect_left
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -10,10 +12,32 @@ import numpy as np
 from numpy.typing import NDArray
 
 from trt_frontend.backend.models import InputSpec, Profile, Shape, Tensors, describe_shapes
-from trt_frontend.errors import ModelError
+from trt_frontend.errors import ModelError, ParameterError
 from trt_frontend.features.lightglue.parameters import MAX_KEYPOINTS
+from trt_frontend.results import Features
 
 _USUAL_KEYPOINTS = 1000
+_CLEAR_SCORE = 0.12  # just above the threshold that some exports apply themselves
+
+
+class PaddedInputs(NamedTuple):
+    """The names of one image's inputs to the graph of padded.py, each 1 x keypoints x values."""
+
+    positions: str
+    descriptors: str
+    bias: str
+
+
+class PaddedOutputs(NamedTuple):
+    projections: str
+    matchability: str
+
+
+PADDED_INPUTS = [PaddedInputs(*(f"padded_{f}{n}" for f in PaddedInputs._fields)) for n in (0, 1)]
+PADDED_OUTPUTS = [PaddedOutputs(*(f"padded_{f}{n}" for f in PaddedOutputs._fields)) for n in (0, 1)]
+PADDED_SIZES = 256, 512, 1024, 1536, 2048, 3072, 4096, 6144, MAX_KEYPOINTS
+HIDDEN = -30000.0
+"""The bias of padding: far below any product of attention, and yet within float16."""
 
 
 class Points(NamedTuple):
@@ -23,6 +47,14 @@ class Points(NamedTuple):
     descriptors: NDArray[np.float32]
     image_size: NDArray[np.float32]
 
+    def take(self, rows: slice | NDArray[np.intp]) -> Points:
+        return Points(self.keypoints[rows], self.descriptors[rows], self.image_size)
+
+    def normalised(self) -> NDArray[np.float32]:
+        """Return positions from -1 to 1 along the image's longer side."""
+        half = self.image_size / 2
+        return np.asarray((self.keypoints - half) / half.max(), np.float32)
+
 
 class Assignment(NamedTuple):
     """Row `first[i]` matches row `second[i]`, with a confidence from 0 to 1."""
@@ -30,6 +62,16 @@ class Assignment(NamedTuple):
     first: NDArray[np.intp]
     second: NDArray[np.intp]
     scores: NDArray[np.float32]
+
+    def error_from(self, expected: Assignment, quantile: float) -> float:
+        """Return a quantile of the scores' errors, over the clear matches of either."""
+        ours, theirs = (
+            {(a, b): float(score) for a, b, score in zip(*each, strict=True)}
+            for each in (self, expected)
+        )
+        both = np.array([(ours.get(pair, 0), theirs.get(pair, 0)) for pair in ours | theirs])
+        clear = [abs(a - b) for a, b in both if not max(a, b) <= _CLEAR_SCORE]
+        return float(np.quantile(clear, quantile)) if clear else math.inf
 
 
 @dataclass(frozen=True)
@@ -56,7 +98,7 @@ class Side:
         """Zeros make up a fixed count."""
         positions, size = points.keypoints, points.image_size
         if not self.size:
-            positions = np.asarray((positions - size / 2) / (size.max() / 2), np.float32)
+            positions = points.normalised()
         padding = (0, (self.fixed_count or len(positions)) - len(positions)), (0, 0)
         values = np.pad(positions, padding), np.pad(points.descriptors, padding), size
         shapes, specs = self.shapes(len(positions)), (self.keypoints, self.descriptors, self.size)
@@ -67,9 +109,17 @@ class Side:
         }
 
 
-class InputLayout(NamedTuple):
+@dataclass(frozen=True)
+class InputLayout:
+    """An engine is built for up to `capacity` keypoints an image, one of `PADDED_SIZES`."""
+
     first: Side
     second: Side
+    capacity: int
+
+    @property
+    def sides(self) -> tuple[Side, Side]:
+        return self.first, self.second
 
     @property
     def dimensions(self) -> int:
@@ -77,15 +127,68 @@ class InputLayout(NamedTuple):
 
     @property
     def profile(self) -> Profile:
-        counts = 1, _USUAL_KEYPOINTS, MAX_KEYPOINTS
+        counts = 1, min(_USUAL_KEYPOINTS, self.capacity), self.capacity
         least, usual, most = (self.first.shapes(n) | self.second.shapes(n) for n in counts)
+        return {name: (least[name], usual[name], most[name]) for name in usual}
+
+    @property
+    def padded_profile(self) -> Profile:
+        sizes = PADDED_SIZES[0], min(padded_size(_USUAL_KEYPOINTS), self.capacity), self.capacity
+        least, usual, most = (padded_shapes(size, self.dimensions) for size in sizes)
         return {name: (least[name], usual[name], most[name]) for name in usual}
 
     def tensors(self, first: Points, second: Points) -> Tensors:
         return self.first.tensors(first) | self.second.tensors(second)
 
 
-def recognise_inputs(model: str, specs: list[InputSpec]) -> InputLayout:
+def image_size(features: Features) -> tuple[float, float]:
+    """Where it is not known, take the keypoints' own extent."""
+    if features.image_size is None:
+        known = features.keypoints[np.isfinite(features.keypoints).all(axis=1)]
+        width, height = known.max(axis=0, initial=0) + 1
+        return float(width), float(height)
+    try:
+        width, height = map(float, features.image_size)
+    except (TypeError, ValueError):
+        width = height = math.nan
+    if not (0 < width < math.inf and 0 < height < math.inf):
+        raise ParameterError(f"image_size must be a width and a height, not {features.image_size}")
+    return width, height
+
+
+def padded_size(count: int) -> int:
+    return PADDED_SIZES[bisect_left(PADDED_SIZES, count)]
+
+
+def padded_shapes(size: int, dimensions: int) -> dict[str, Shape]:
+    widths = 2, dimensions, 1
+    return {name: (1, size, widths[n]) for names in PADDED_INPUTS for n, name in enumerate(names)}
+
+
+def padded_tensors(first: Points, second: Points, size: int) -> Tensors:
+    tensors = {}
+    for names, points in zip(PADDED_INPUTS, (first, second), strict=True):
+        padding = (0, size - len(points.keypoints)), (0, 0)
+        tensors[names.positions] = np.pad(points.normalised(), padding)[None]
+        tensors[names.descriptors] = np.pad(points.descriptors, padding)[None]
+        is_real = np.arange(size).reshape(1, size, 1) < len(points.keypoints)
+        tensors[names.bias] = np.where(is_real, 0, HIDDEN).astype(np.float32)
+    return tensors
+
+
+def read_padded(outputs: Tensors, counts: tuple[int, int]) -> Assignment:
+    """The twin of lightglue.cu's assignment."""
+    (ours, our_logits), (theirs, their_logits) = (
+        (outputs[name][0, :count].astype(np.float64) for name in names)
+        for names, count in zip(PADDED_OUTPUTS, counts, strict=True)
+    )
+    products = ours @ theirs.T
+    totals = (np.logaddexp.reduce(products, axis, keepdims=True) for axis in (0, 1))
+    doubts = np.logaddexp(0, -our_logits) + np.logaddexp(0, -their_logits.T)
+    return _mutual_maxima(2 * products - sum(totals) - doubts)
+
+
+def recognise_inputs(model: str, specs: list[InputSpec], max_keypoints: int) -> InputLayout:
     """Inputs of one shape go by the number in their names, or else by their order."""
     ordered = sorted(specs, key=lambda spec: re.findall(r"(?<=\D)[012](?!\d)", spec.name)[:1])
     sizes = [spec for spec in ordered if spec.shape in ((2,), (1, 2))]
@@ -107,7 +210,8 @@ def recognise_inputs(model: str, specs: list[InputSpec]) -> InputLayout:
             "descriptors (1xNxD) for each of two images, and perhaps their sizes (2). "
             "Export the matcher alone, without an extractor."
         )
-    return InputLayout(*(Side(keypoints[n], descriptors[n], *sizes[n : n + 1]) for n in (0, 1)))
+    first, second = (Side(keypoints[n], descriptors[n], *sizes[n : n + 1]) for n in (0, 1))
+    return InputLayout(first, second, padded_size(max_keypoints))
 
 
 def read_assignment(model: str, outputs: Tensors, counts: tuple[int, int]) -> Assignment:

@@ -12,6 +12,7 @@ from trt_frontend.backend.models.weights_id import weights_id
 from trt_frontend.backend.onnx.graph import Graph, replace_all
 from trt_frontend.backend.onnx.rewrites import rewrite_for_tensorrt
 from trt_frontend.errors import EngineError, ModelError
+from trt_frontend.features.xfeat.graphs import LAYERS, Layers
 from trt_frontend.features.xfeat.layout import DIMENSIONS, LOGITS
 
 _RELIABILITY_LAYERS = 3
@@ -69,6 +70,23 @@ def identity(model: Model) -> str:
     if not digests:
         return exact
     return hashlib.sha256(b"".join(sorted(digests))).hexdigest()[:8]
+
+
+def read_layers(model: Model) -> Layers | None:
+    """Find XFeat's convolutions by their shapes and depths. What lies between is not looked at."""
+    graph, layers = Graph.load(model.content), {}
+    names = {(layer.shape, layer.depth): name for name, layer in LAYERS.items()}
+    depths: dict[str, int] = {}
+    for node in graph.nodes:
+        depth = max((depths.get(name, 0) for name in node.input), default=0)
+        if node.op_type == "Conv":
+            depth += 1
+            kernel, bias = map(graph.constant, (*node.input, "")[1:3])
+            if kernel is None or bias is None or (kernel.shape, depth) not in names:
+                return None
+            layers[names[kernel.shape, depth]] = kernel.astype(np.float32), bias.astype(np.float32)
+        depths |= dict.fromkeys(node.output, depth)
+    return layers if len(layers) == len(LAYERS) else None
 
 
 def _projections(graph: Graph, channels: int) -> list[NodeProto]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -14,10 +15,13 @@ from trt_frontend.errors import ModelError
 from trt_frontend.features.xfeat.parameters import STRIDE, XFeatParameters
 from trt_frontend.imaging.portable import Pixels
 
+IMAGE = "image"
+"""The input of the checkpoint's graph."""
 CELL = 8
 DIMENSIONS, LOGITS = 64, CELL * CELL + 1
+HEAD_CHANNELS = DIMENSIONS, LOGITS, 1
 _USUAL_SIZE = 736, 480
-_VARIANCE_FLOOR = 1e-5
+VARIANCE_FLOOR = 1e-5
 
 Size = tuple[int, int]
 """Width and height."""
@@ -41,6 +45,7 @@ class InputLayout:
     channels: int
     channels_last: bool
     fixed: Size
+    smallest: Size
     largest: Size
     min_side: int
 
@@ -51,9 +56,15 @@ class InputLayout:
         return self.batch, self.channels, height, width
 
     @property
+    def sizes(self) -> tuple[Size, Size, Size]:
+        """The smallest input, the usual one and the largest."""
+        largest = self.largest[0] // STRIDE * STRIDE, self.largest[1] // STRIDE * STRIDE
+        usual = min(_USUAL_SIZE[0], largest[0]), min(_USUAL_SIZE[1], largest[1])
+        return self._holding(self.smallest), self._holding(usual), self._holding(largest)
+
+    @property
     def profile(self) -> Profile:
-        sizes = (STRIDE, STRIDE), _USUAL_SIZE, self.largest
-        smallest, usual, largest = (self.shape(self.fit(*size)[1]) for size in sizes)
+        smallest, usual, largest = map(self.shape, self.sizes)
         return {self.name: (smallest, usual, largest)}
 
     def fit(self, width: int, height: int) -> tuple[Size, Size]:
@@ -73,20 +84,24 @@ class InputLayout:
             return max(side // STRIDE, 1) * STRIDE
 
         content = fitted(width, self.fixed[0]), fitted(height, self.fixed[1])
-        return content, (self.fixed[0] or content[0], self.fixed[1] or content[1])
+        return content, self._holding(content)
+
+    def _holding(self, content: Size) -> Size:
+        width, height = map(max, content, self.smallest)
+        return self.fixed[0] or width, self.fixed[1] or height
 
     def tensors(self, grey: Pixels, standardise: bool = True) -> Tensors:
         """Give the image a mean of 0 and a variance of 1, or else leave it from 0 to 255."""
         content, size = self.fit(grey.shape[1], len(grey))
         values: Any = grey.astype(np.float32)
         if content != grey.shape[::-1]:
-            method = _interpolation(np.subtract(content, grey.shape[::-1]))
+            method = interpolation((grey.shape[1], len(grey)), content)
             values = cv2.resize(values, content, interpolation=method)
             if grey.min() == grey.max():  # or the rounding would be amplified into a pattern
                 values.fill(grey[0, 0])
         if standardise:
             mean, deviation = (each.item() for each in cv2.meanStdDev(values))
-            values = (values - mean) / (deviation**2 + _VARIANCE_FLOOR) ** 0.5
+            values = (values - mean) / (deviation**2 + VARIANCE_FLOOR) ** 0.5
         if content != size:
             padding = (0, size[1] - content[1]), (0, size[0] - content[0])
             values = np.pad(values, padding, "symmetric")
@@ -95,8 +110,9 @@ class InputLayout:
         return {self.name: np.ascontiguousarray(full, self.dtype)}
 
 
-def _interpolation(growth: NDArray[Any]) -> int:
+def interpolation(image: Size, content: Size) -> int:
     """Linear, as the publisher's, for the squeeze to a multiple of the stride."""
+    growth = np.subtract(content, image)
     if growth.min() <= -STRIDE:
         return cv2.INTER_AREA
     return cv2.INTER_CUBIC if growth.max() >= STRIDE else cv2.INTER_LINEAR
@@ -119,22 +135,38 @@ def recognise_input(
     channels_last = shape[1] not in (1, 3) and shape[3] in (1, 3)
     batch, channels, height, width = (shape[0], shape[3], *shape[1:3]) if channels_last else shape
     fixed = max(width, 0), max(height, 0)
-    counts = max(batch, 1), max(channels, 1)
-    limits = parameters.max_image_size, parameters.min_image_side
-    return InputLayout(spec.name, spec.dtype, *counts, channels_last, fixed, *limits)
+    batch, channels = max(batch, 1), max(channels, 1)
+    smallest, largest = (STRIDE, STRIDE), parameters.max_image_size
+    if spec.limits:  # an engine's own
+        across, down = (2, 1) if channels_last else (3, 2)
+        least, _, most = spec.limits
+        smallest = -(-least[across] // STRIDE) * STRIDE, -(-least[down] // STRIDE) * STRIDE
+        largest = min(most[across], largest[0]), min(most[down], largest[1])
+        batch, channels = least[0], least[3 if channels_last else 1]
+    sizes = fixed, smallest, largest, parameters.min_image_side
+    return InputLayout(spec.name, spec.dtype, batch, channels, channels_last, *sizes)
+
+
+def find_heads(model: str, shapes: Mapping[str, Shape]) -> tuple[list[str], bool]:
+    """Return the outputs' names in the order of `Maps`, and whether their channels come last.
+
+    Names cannot be trusted: "heatmap" may mean either head.
+    """
+    maps = {name: shape for name, shape in shapes.items() if len(shape) == 4}
+    for axis in 1, 3:
+        by_channels = {shape[axis]: name for name, shape in maps.items()}
+        sizes = {shape[1:axis] + shape[axis + 1 :] for shape in maps.values()}
+        if len(maps) == 3 and by_channels.keys() == set(HEAD_CHANNELS) and len(sizes) == 1:
+            return [by_channels[channels] for channels in HEAD_CHANNELS], axis == 3
+    raise ModelError(
+        f"{model} gives {describe_shapes(shapes)}, and XFeat's three heads are not in it: "
+        f"{DIMENSIONS} descriptor channels, {LOGITS} logits and one reliability for each "
+        f"{CELL}x{CELL} cell"
+    )
 
 
 def recognise_outputs(model: str, outputs: Tensors) -> Maps:
-    """Return the first image's maps. Names cannot be trusted: "heatmap" may mean either head."""
-    for axis in 0, 2:
-        maps = [np.moveaxis(each[0], axis, 0) for each in outputs.values() if np.ndim(each) == 4]
-        by_channels = {len(each): each for each in maps}
-        if len(maps) == 3 and by_channels.keys() == {DIMENSIONS, LOGITS, 1}:
-            found = (by_channels[channels] for channels in (DIMENSIONS, LOGITS, 1))
-            if len({each.shape[1:] for each in maps}) == 1:
-                return Maps(*(each.astype(np.float32, copy=False) for each in found))
-    shapes = describe_shapes({name: np.shape(each) for name, each in outputs.items()})
-    raise ModelError(
-        f"{model} gives {shapes}, and XFeat's three heads are not in it: {DIMENSIONS} descriptor "
-        f"channels, {LOGITS} logits and one reliability for each {CELL}x{CELL} cell"
-    )
+    """Return the first image's maps."""
+    names, channels_last = find_heads(model, {key: np.shape(each) for key, each in outputs.items()})
+    maps = (np.moveaxis(outputs[name][0], 2 if channels_last else 0, 0) for name in names)
+    return Maps(*(each.astype(np.float32, copy=False) for each in maps))

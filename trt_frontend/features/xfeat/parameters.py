@@ -13,7 +13,9 @@ STRIDE = 32
 
 @dataclass(frozen=True, kw_only=True)
 class XFeatParameters(EngineParameters, ExtractorParameters):
-    model: str = setting("", "Checkpoint or ONNX file. Empty: the publisher's, downloaded once.")
+    model: str = setting(
+        "", "Checkpoint, ONNX file or engine. Empty: the publisher's, downloaded once."
+    )
     score_threshold: float = setting(
         0.05, "A keypoint's probability is above this.", (0, 1), live=True
     )
@@ -25,5 +27,8 @@ class XFeatParameters(EngineParameters, ExtractorParameters):
         0, "Enlarge an image whose longer side is below this, for more keypoints.", (0, 8192)
     )
     max_image_size: tuple[int, int] = setting(
-        (1920, 1280), "Larger images are shrunk to fit.", (STRIDE, 8192)
+        (1920, 1280), "Larger images are shrunk to fit. GPU memory grows with it.", (STRIDE, 8192)
+    )
+    optimization_level: int = setting(
+        0, "How hard TensorRT searches for fast kernels; 0 builds soonest.", (0, 5)
     )

@@ -14,10 +14,7 @@ _WEIGHT = 0.6
 
 
 def open_matcher(model: str, device: str) -> LightGlueMatcher:
-    """It has no GPU path to insist on."""
-    return LightGlueMatcher(
-        None if model == "lighterglue" else model, device.replace("cuda", "auto")
-    )
+    return LightGlueMatcher(None if model == "lighterglue" else model, device)
 
 
 def require_matchable(matcher: LightGlueMatcher, frame: Keyframe) -> None:

@@ -68,10 +68,7 @@ class _Transformer:
         tokens = add("Add", tokens, add("Mul", mixed, scale))
         hidden = self.normalised(f"{name}.norm2", tokens)
         hidden = self._linear(f"{name}.mlp.fc1", hidden, 4 * width, width)
-        # GELU, for which opset 17 has no operator.
-        gate = add("Add", add("Erf", add("Div", hidden, _float(2**0.5))), _float(1))
-        hidden = add("Mul", add("Mul", hidden, gate), _float(0.5))
-        hidden = self._linear(f"{name}.mlp.fc2", hidden, width, 4 * width)
+        hidden = self._linear(f"{name}.mlp.fc2", self.graph.gelu(hidden), width, 4 * width)
         scale = self.state.read(f"{name}.layer_scale2.lambda1", width)
         return add("Add", tokens, add("Mul", hidden, scale))
 
@@ -94,7 +91,7 @@ class _Transformer:
             split = add("Reshape", values, _ints(1, -1, width // _HEAD_WIDTH, _HEAD_WIDTH))
             return add("Transpose", split, perm=order)
 
-        queries = add("Mul", heads("query", 0, 2, 1, 3), _float(_HEAD_WIDTH**-0.5))
+        queries = add("Mul", heads("query", 0, 2, 1, 3), np.array(_HEAD_WIDTH**-0.5, np.float32))
         shares = add("Softmax", add("MatMul", queries, heads("key", 0, 2, 3, 1)), axis=-1)
         mixed = add("MatMul", shares, heads("value", 0, 2, 1, 3))
         joined = add("Reshape", add("Transpose", mixed, perm=[0, 2, 1, 3]), _ints(1, -1, width))
@@ -102,13 +99,8 @@ class _Transformer:
 
     def _linear(self, name: str, source: str, outputs: int, inputs: int) -> str:
         weight = self.state.read(f"{name}.weight", outputs, inputs)
-        bias = self.state.read(f"{name}.bias", outputs)
-        return self._add("Add", self._add("MatMul", source, weight.T), bias)
+        return self.graph.linear(source, weight, self.state.read(f"{name}.bias", outputs))
 
 
 def _ints(*values: int) -> NDArray[Any]:
     return np.array(values, np.int64)
-
-
-def _float(value: float) -> NDArray[Any]:
-    return np.array(value, np.float32)

@@ -7,6 +7,7 @@ from onnx import NodeProto
 
 from trt_frontend.backend.onnx.graph import Graph, all_nodes, attribute, describe
 from trt_frontend.backend.onnx.rewrites.integer_layers import restore_float_layers
+from trt_frontend.backend.onnx.rewrites.older_parser import restate_for_older_parser
 from trt_frontend.backend.onnx.rewrites.opset import lower_opset
 from trt_frontend.errors import EngineError
 
@@ -37,9 +38,10 @@ def rewrite_for_tensorrt(
     for node in all_nodes(graph.nodes):
         if problem := _why_unsupported(graph, node):
             raise EngineError(f"TensorRT cannot run {describe(node)}: {problem}.")
-    if not reads_opset_18 and lower_opset(graph, shapes or {}):
-        content = graph.serialize()
-    return content
+    if reads_opset_18:
+        return content
+    has_changed = lower_opset(graph, shapes or {}), restate_for_older_parser(graph)
+    return graph.serialize() if any(has_changed) else content
 
 
 def _why_unsupported(graph: Graph, node: NodeProto) -> str | None:

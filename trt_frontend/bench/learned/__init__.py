@@ -1,0 +1,1 @@
+"""The sections of XFeat and of its matcher."""
