@@ -19,6 +19,7 @@ from support.trajectories import write_kitti
 from trt_frontend.recordings import open_recording
 
 COMMAND = sys.executable, "-m", "trt_frontend"
+IN_A_LOOP = 2
 
 
 def copies(recording, folder, count):
@@ -77,12 +78,17 @@ def speed(folder, options, recording, count):
     seconds["batch"], _ = timed_batch(folder / "in", folder / "out", options)
     summary = json.loads((folder / "out/summary.json").read_text())
     assert sum(each["frames"] for each in summary["recordings"]) == frames
+    rates = {name: frames / each for name, each in seconds.items()}
+    # Each worker's first recording pays for its start, and so is among the slower half.
+    times = sorted(each["seconds"] for each in summary["recordings"])[: count // 2]
+    workers = min(len(os.sched_getaffinity(0)), count // 2)
+    rates["batch, once its workers are warm"] = workers * frames / count * len(times) / sum(times)
     started = time.monotonic()
-    for path in paths:
-        subprocess.run([*COMMAND, "odometry", path, "-o", folder / "p.tum"], check=True)
-    seconds["shell loop"] = time.monotonic() - started
-    for name, each in seconds.items():
-        print(f"{name}: {frames / each:.0f} frames a second")
+    for path in paths[:IN_A_LOOP]:
+        subprocess.run([*COMMAND, "odometry", path, "-o", folder / "p.tum", *options], check=True)
+    rates["shell loop"] = frames / count * len(paths[:IN_A_LOOP]) / (time.monotonic() - started)
+    for name, rate in rates.items():
+        print(f"{name}: {rate:.0f} frames a second")
 
 
 def main():
