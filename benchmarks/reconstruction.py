@@ -16,13 +16,16 @@ import pycolmap
 from trt_frontend.cli.main import main as trt_frontend
 
 
+MODELS = {"xfeat": "xfeat.pt", "superpoint": "superpoint.onnx"}
+
+
 def run(*words):
     with contextlib.redirect_stdout(io.StringIO()):
         assert trt_frontend(list(map(str, words))) == 0
 
 
-def reconstruct(database, images, folder, refine, forward):
-    options = pycolmap.IncrementalPipelineOptions(num_threads=1, random_seed=0)
+def reconstruct(database, images, folder, refine, forward, seed=0):
+    options = pycolmap.IncrementalPipelineOptions(num_threads=1, random_seed=seed)
     options.extract_colors = False
     options.ba_refine_focal_length = options.ba_refine_extra_params = refine
     if forward:  # by default, the mapper will not start from a pair that moves straight ahead
@@ -49,6 +52,7 @@ def main():
     cameras = ["fixed", "refined", "guessed"]
     parser.add_argument("--camera", nargs="+", choices=cameras, default=cameras)
     parser.add_argument("--forward", action="store_true", help="Let any pair be the first.")
+    parser.add_argument("--seed", type=int, nargs="+", default=[0], help="The mapper's.")
     arguments = parser.parse_args()
     pycolmap.logging.minloglevel = 2
     kitti = arguments.folder / "data/kitti-odometry"
@@ -57,7 +61,11 @@ def main():
     for extractor in arguments.extractor:
         with tempfile.TemporaryDirectory() as name:
             features, matches, database = (Path(name, each) for each in ("f.h5", "m.h5", "d.db"))
-            model = [] if extractor == "orb" else ["--model", arguments.folder / "models/xfeat.pt"]
+            model = (
+                []
+                if extractor == "orb"
+                else ["--model", arguments.folder / "models" / MODELS[extractor]]
+            )
             # Through a link, the left images are a plain folder and not the stereo sequence.
             (left := Path(name, "left")).mkdir()
             for image in images.iterdir():
@@ -68,14 +76,17 @@ def main():
                 started = time.process_time()
                 run("match", features, "-o", matches, "--colmap", database, *calibration)
                 seconds = time.process_time() - started
-                found = reconstruct(database, left, name, camera != "fixed", arguments.forward)
-                print(
-                    f"{extractor}, {camera} camera: "
-                    f"{found.num_reg_images()} images, {found.num_points3D()} points, "
-                    f"{found.compute_mean_reprojection_error():.2f} px, path within "
-                    f"{path_error_m(found, truth):.3f} m; matched in {seconds:.1f} s",
-                    flush=True,
-                )
+                for seed in arguments.seed:
+                    found = reconstruct(
+                        database, left, name, camera != "fixed", arguments.forward, seed
+                    )
+                    print(
+                        f"{extractor}, {camera} camera, seed {seed}: "
+                        f"{found.num_reg_images()} images, {found.num_points3D()} points, "
+                        f"{found.compute_mean_reprojection_error():.2f} px, path within "
+                        f"{path_error_m(found, truth):.3f} m; matched in {seconds:.1f} s",
+                        flush=True,
+                    )
 
 
 if __name__ == "__main__":

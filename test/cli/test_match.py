@@ -159,8 +159,11 @@ def test_with_no_calibration_images_share_colmaps_guess(pycolmap, stereo, tmp_pa
     pairs_of(stereo, tmp_path, "--colmap", tmp_path / "d.db", "--overlap", 1)
     with pycolmap.Database.open(tmp_path / "d.db") as database:
         (camera,) = database.read_all_cameras()
-    np.testing.assert_allclose(camera.params, [1.2 * 1242, 621, 187.5, 0])
+    np.testing.assert_allclose(camera.params, [1.2 * 1242, 621, 187.5])
     assert not camera.has_prior_focal_length
+    pairs_of(stereo, tmp_path, "--colmap", tmp_path / "d.db", "--overlap", 1, "--radial")
+    with pycolmap.Database.open(tmp_path / "d.db") as database:
+        assert database.read_camera(1).model.name == "SIMPLE_RADIAL"
     matrix = {"rows": 3, "cols": 3, "data": [700, 0, 600, 0, 700, 170, 0, 0, 1]}
     for width, complaint in (1242, "give --right-calibration"), (1240, "is 1242x375"):
         stated = {"image_width": width, "image_height": 375, "camera_matrix": matrix}

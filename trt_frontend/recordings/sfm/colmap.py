@@ -1,7 +1,10 @@
 """COLMAP's database, with cameras, keypoints, matches and verified two-view geometries."""
 
 import contextlib
-from collections.abc import Iterator, Mapping
+import logging
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -10,8 +13,10 @@ from numpy.typing import NDArray
 
 from trt_frontend.errors import CalibrationError, OutputError
 from trt_frontend.geometry.camera import Camera
+from trt_frontend.recordings.sfm.distortion import MOST_PAIRS, is_distorted
 from trt_frontend.recordings.sfm.feature_file import FeatureFile, Image
 from trt_frontend.recordings.sfm.pairs import Pair
+from trt_frontend.recordings.sfm.three_views import confirmed
 from trt_frontend.results import Matches
 from trt_frontend.storage import open_atomically
 
@@ -20,8 +25,11 @@ HALF_PIXEL = 0.5
 
 # COLMAP's own guess, in lengths of the image's longer side.
 _FOCAL_LENGTH_GUESS = 1.2
-# Its 4 px lets through so many near misses that a straight drive comes out bent.
-_MAX_ERROR_PX, _UP_TO_SIDE_PX = 1.0, 1600
+# Its 4 px lets through many near misses. Whole pixels at both ends of a match are 0.3 px off.
+_MAX_ERROR_PX, _UP_TO_SIDE_PX = 0.7, 1600
+# An error in a third view has two directions, and the other two views' errors in it.
+_THIRD_VIEW = 1.5
+_CACHED_IMAGES = 256
 # With their numbers of coefficients, which are in our order. The first that holds them all serves.
 _PINHOLES = ("PINHOLE", 0), ("OPENCV", 4), ("FULL_OPENCV", 8)
 # COLMAP refines focal lengths, and on a straight path two separate ones run far apart.
@@ -34,6 +42,8 @@ _MODELS: dict[str, tuple[tuple[str, int], ...]] = {
     "division": (("DIVISION", 1),),
     "extended_unified": (("EUCM", 2),),
 }
+
+_log = logging.getLogger(__name__)
 
 
 class ColmapWriter:
@@ -56,19 +66,68 @@ class ColmapWriter:
                 rigs[key] = self._add_rig(key)
             self._add_image(image, *rigs[key])
 
-    def add(self, pair: Pair, matches: Matches) -> int:
-        """Return how many of the matches agree with one two-view geometry."""
-        (first_id, first_camera), (second_id, second_camera) = (self._images[each] for each in pair)
-        rows = np.column_stack([matches.first, matches.second]).astype(np.uint32)
-        first, second = map(self._keypoints, pair)
-        scale = max(*pair[0].size, *pair[1].size, _UP_TO_SIDE_PX) / _UP_TO_SIDE_PX
-        self._options.ransac.max_error = self._max_error_px or _MAX_ERROR_PX * scale
-        geometry = self._colmap.estimate_two_view_geometry(
-            first_camera, first, second_camera, second, rows, self._options
+    def write(
+        self, matches: Mapping[Pair, Matches], progress: Callable[[list[Pair]], Iterable[Pair]]
+    ) -> list[int]:
+        """Verify all pairs together. Return how many of each one's matches are left."""
+        from trt_frontend.recordings.sfm.tracks import consistent  # Numba takes a while to load
+
+        candidates, geometries = consistent(matches), {}
+        for pair in progress(list(matches)):
+            rows = np.column_stack([matches[pair].first, matches[pair].second]).astype(np.uint32)
+            self._database.write_matches(*self._ids(pair), rows)
+            geometries[pair] = self._geometry(pair, rows[candidates[pair]])
+        inliers = {pair: each.inlier_matches for pair, each in geometries.items()}
+        inliers = confirmed(inliers, lru_cache(_CACHED_IMAGES)(self._points))
+        for pair, geometry in geometries.items():
+            geometry.inlier_matches = inliers[pair]
+            self._database.write_two_view_geometry(*self._ids(pair), geometry)
+        return list(map(len, inliers.values()))
+
+    def drop_needless_distortion(self, matches: Mapping[Pair, Matches]) -> None:
+        """Make a pinhole of each uncalibrated camera whose matches show none."""
+        pairs: dict[int, list[Pair]] = defaultdict(list)
+        for pair in matches:
+            first, second = (self._images[each][1] for each in pair)
+            if first is second and not first.has_prior_focal_length:
+                pairs[first.camera_id].append(pair)
+        for own in pairs.values():
+            pixels = [
+                np.array(
+                    [
+                        self._keypoints(a)[matches[a, b].first],
+                        self._keypoints(b)[matches[a, b].second],
+                    ]
+                )
+                for a, b in own[:: -(-len(own) // MOST_PAIRS)]
+            ]
+            if not is_distorted(pixels, own[0][0].size):
+                camera = self._images[own[0][0]][1]
+                camera.model, camera.params = "SIMPLE_PINHOLE", camera.params[:3].copy()
+                self._database.update_camera(camera)
+                _log.warning(
+                    "the matches of the %dx%d images show no lens distortion, so COLMAP gets a "
+                    "pinhole camera; --radial leaves it a coefficient to refine",
+                    *own[0][0].size,
+                )
+
+    def _ids(self, pair: Pair) -> list[int]:
+        return [self._images[each][0] for each in pair]
+
+    def _geometry(self, pair: Pair, rows: NDArray[np.uint32]) -> Any:
+        first, second = ((self._images[each][1], self._keypoints(each)) for each in pair)
+        self._options.ransac.max_error = max(map(self._error_px, pair))
+        return self._colmap.estimate_two_view_geometry(*first, *second, rows, self._options)
+
+    def _error_px(self, image: Image) -> float:
+        return (
+            self._max_error_px or _MAX_ERROR_PX * max(*image.size, _UP_TO_SIDE_PX) / _UP_TO_SIDE_PX
         )
-        self._database.write_matches(first_id, second_id, rows)
-        self._database.write_two_view_geometry(first_id, second_id, geometry)
-        return len(geometry.inlier_matches)
+
+    def _points(self, image: Image) -> tuple[NDArray[np.float64], float]:
+        camera, pixels = self._images[image][1], self._keypoints(image).astype(np.float64)
+        limit = _THIRD_VIEW * self._error_px(image) / camera.mean_focal_length()
+        return camera.cam_from_img(pixels), limit
 
     def _add_rig(self, known: Camera | tuple[int, int]) -> tuple[int, Any]:
         """COLMAP puts each camera in a rig, and each image in a frame."""

@@ -18,9 +18,10 @@ from trt_frontend.recordings.sfm import pairs as pairing
 from trt_frontend.recordings.sfm.colmap import open_colmap
 from trt_frontend.recordings.sfm.feature_file import FeatureFile, open_features
 from trt_frontend.recordings.sfm.match_file import open_matches
+from trt_frontend.results import Matches
 from trt_frontend.storage import write_atomically
 
-OVERLAP = 5
+OVERLAP = 10
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -58,13 +59,18 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--max-epipolar-px",
         type=float,
         metavar="PX",
-        help="A verified match's error. Default: 1, and more in proportion above 1600 px a side.",
+        help="A verified match's error. Default: 0.7, and more in proportion above 1600 px a side.",
     )
     options.add_parameters(parser, DeviceParameters, ["device"])
     parser.add_argument(
         "--calibration",
         metavar="FILE",
         help="The cameras for COLMAP. Default: one for all, with its guess of the focal length.",
+    )
+    parser.add_argument(
+        "--radial",
+        action="store_true",
+        help="Give that camera a coefficient of distortion, even if the matches show none.",
     )
     parser.add_argument("--right-calibration", metavar="FILE", help="The right camera's.")
     parser.add_argument("--rectified", action="store_true", help="The images are so already.")
@@ -85,14 +91,19 @@ def run(arguments: argparse.Namespace) -> int:
             colmap = stack.enter_context(database)
         pairs = _pairs(arguments, features)
         listing = pairing.pairs_text(pairs) if arguments.save_pairs else b""
+        found: dict[pairing.Pair, Matches] = {}
         for pair in _with_progress(pairs):
             first, second = map(features.features, pair)
             matches = matcher.match(first, second, ratio=arguments.ratio)
             output.add(pair, first, matches)
             counts["matches"] += len(matches)
             if colmap:
-                inliers = colmap.add(pair, matches)
-                counts.update(verified_matches=inliers, verified_pairs=int(inliers > 0))
+                found[pair] = matches
+        if colmap:
+            if not arguments.radial:
+                colmap.drop_needless_distortion(found)
+            inliers = colmap.write(found, _with_progress)
+            counts.update(verified_matches=sum(inliers), verified_pairs=sum(map(bool, inliers)))
         if listing:
             write_atomically(arguments.save_pairs, listing)
     summary.note(arguments, images=len(features.images), pairs=len(pairs), **counts)
