@@ -15,7 +15,6 @@ import pycolmap
 
 from trt_frontend.cli.main import main as trt_frontend
 
-
 MODELS = {"xfeat": "xfeat.pt", "superpoint": "superpoint.onnx"}
 
 
@@ -29,7 +28,9 @@ def reconstruct(database, images, folder, refine, forward, seed=0):
     options.extract_colors = False
     options.ba_refine_focal_length = options.ba_refine_extra_params = refine
     if forward:  # by default, the mapper will not start from a pair that moves straight ahead
-        options.mapper.init_max_forward_motion, options.mapper.init_min_tri_angle = 1.0, 2.0
+        options.mapper.init_max_forward_motion, options.mapper.init_min_tri_angle = 1.0, 0.5
+        options.mapper.filter_min_tri_angle = options.triangulation.min_angle = 0.5
+        options.init_image_id1, options.init_image_id2 = 11, 14
     models = pycolmap.incremental_mapping(database, images, folder, options)
     return max(models.values(), key=lambda model: model.num_reg_images())
 
@@ -51,7 +52,7 @@ def main():
     parser.add_argument("--extractor", nargs="+", default=["orb", "xfeat"])
     cameras = ["fixed", "refined", "guessed"]
     parser.add_argument("--camera", nargs="+", choices=cameras, default=cameras)
-    parser.add_argument("--forward", action="store_true", help="Let any pair be the first.")
+    parser.add_argument("--forward", action="store_true", help="Start on the straight.")
     parser.add_argument("--seed", type=int, nargs="+", default=[0], help="The mapper's.")
     arguments = parser.parse_args()
     pycolmap.logging.minloglevel = 2

@@ -57,9 +57,10 @@ def test_a_match_that_has_slid_along_its_epipolar_line_is_dropped():
 
 @pytest.mark.parametrize("k1", [0, -0.25])
 def test_only_a_lens_that_bends_the_epipolar_lines_counts_as_distorted(k1):
-    points = np.random.default_rng(0).uniform((-4, -3, 7), (4, 3, 12), (200, 3))
-    both = np.array([points, points @ exp_rotation([0, 0.3, 0.2]) + (0.5, 0, 0)])
+    points = np.random.default_rng(0).uniform((-6, -4, 7), (6, 4, 12), (200, 3))
+    both = np.array([points, points @ exp_rotation([0.2, 0, 0.3]) + (1, 0, 0)])
     rays = both[..., :2] / both[..., 2:]
+    rays = rays[:, (np.abs(rays) < (0.9, 0.6)).all(axis=(0, 2))]
     pixels = 400 * rays * (1 + k1 * (rays**2).sum(axis=2, keepdims=True)) + (376, 240)
     assert is_distorted([pixels], (752, 480)) == bool(k1)
     assert is_distorted([pixels[:, :20]], (752, 480))
