@@ -61,9 +61,7 @@ class LocalIndex:
     def add(self, key: int, descriptors: NDArray[Any], cells: NDArray[Any] | None = None) -> None:
         """`cells` are where an index with the same pivots filed them, which saves the search."""
         if not self._free:
-            more = len(self._keys) // 2 + 16
-            self._free = [*range(len(self._keys), len(self._keys) + more)][::-1]
-            self._keys = np.pad(self._keys, (0, more))
+            self._add_slots(len(self._keys) // 2 + 16)
         self._slots[key], self._descriptors[key] = self._free.pop(), descriptors
         self._keys[self._slots[key]] = key
         self._file(key, cells)
@@ -90,6 +88,7 @@ class LocalIndex:
         """Make room at once for keyframes that will be added with these `cells`."""
         every = np.concatenate([np.empty(0, np.uint16), *cells])
         self._lists.reserve(np.bincount(every, minlength=CELLS)[:CELLS].astype(np.int64))
+        self._add_slots(len(cells))
 
     def remove(self, keys: Sequence[int]) -> None:
         cells, slots = [self.cells.pop(key) for key in keys], list(map(self._slots.pop, keys))
@@ -114,6 +113,10 @@ class LocalIndex:
             shares[np.argsort(-self._signatures.likeness(codes, best))] += shares.copy()
             best[:] = best[np.argsort(-shares)]
         return self._keys[slots], votes[slots]
+
+    def _add_slots(self, count: int) -> None:
+        self._free[:0] = reversed(range(len(self._keys), len(self._keys) + count))
+        self._keys = np.pad(self._keys, (0, count))
 
     def _sample(self) -> NDArray[np.int64]:
         held = self._descriptors.values()
