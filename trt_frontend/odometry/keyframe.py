@@ -128,7 +128,9 @@ class Keyframe:
     def cleaned(self) -> "Keyframe":
         """Drop rows with no usable pixel, and mark impossible rays and depths as unknown."""
         u, v, scale, x, y, _ = np.abs(self.points.T) < _FURTHEST_PX
-        frame = self.take(is_usable := u & v & scale)
+        is_usable, flags = u & v & scale, self.descriptors.flags
+        is_whole = flags.owndata and flags.carray and is_usable.all()  # which spares a copy
+        frame = replace(self, points=self.points.copy()) if is_whole else self.take(is_usable)
         points = frame.points
         points[:, 2] = np.maximum(points[:, 2], 1)
         points[~(x & y)[is_usable], 3:] = np.nan
