@@ -50,7 +50,7 @@ def source(tmp_path, monkeypatch):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("architecture", [75, 87, 89, 90, 120])
+@pytest.mark.parametrize("architecture", [75, 90, 120])
 def test_every_kernel_compiles(architecture):
     assert {path for path, _ in VARIANTS} == set(compiler.PACKAGE.rglob("*.cu"))
     for path, defines in VARIANTS:

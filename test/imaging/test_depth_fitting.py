@@ -122,6 +122,9 @@ def test_depth_that_is_clamped_to_a_near_limit_is_unknown(unit_m):
     limit, units = np.sort(depth, axis=None)[depth.size // 3], DepthUnits(unit_m, pytest.fail)
     assert units(depth).all()
     assert np.array_equal(units(np.maximum(depth, limit)), units(depth) * (depth > limit))
+    points = np.float32([(x, y) for x in range(2, 118, 3) for y in range(2, 78, 3)])
+    clamped, blanked = np.maximum(depth, limit), depth * (depth > limit)
+    np.testing.assert_array_equal(*(inverse_depths_at(each, points) for each in (clamped, blanked)))
 
 
 @pytest.mark.parametrize(

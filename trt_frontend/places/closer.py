@@ -71,17 +71,19 @@ class LoopCloser:
     """Finds revisits among the frames of any number of cameras. Use it from one thread at a time.
 
     Further keyword arguments are the fields of `LoopParameters`. `ruled_out` counts the closures
-    that the odometry has contradicted.
+    that the odometry has contradicted. `offline` forbids building an engine for the matcher.
     """
 
-    def __init__(self, device: str = LoopParameters.device, **options: object) -> None:
+    def __init__(
+        self, device: str = LoopParameters.device, *, offline: bool = False, **options: object
+    ) -> None:
         self.parameters = LoopParameters.create(dict(options, device=device))
         self.map = PlaceMap(self.parameters.max_memory_mb)
         if self.parameters.device == "cuda":
             choose_gpu("cuda", "Loop closure")
         self.backend = "CPU"
         model = self.parameters.matcher_model
-        self.matcher = open_matcher(model, self.parameters.device) if model else None
+        self.matcher = open_matcher(model, self.parameters.device, offline) if model else None
         self.ruled_out = 0
         self.is_frozen = False
         """Whether no frame is stored, as when localising."""

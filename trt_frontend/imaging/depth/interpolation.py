@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from trt_frontend.compiled import brief
-from trt_frontend.imaging.depth.units import far_limit, is_known
+from trt_frontend.imaging.depth.units import far_limit, is_known, near_limit
 
 # Neighbours that differ by more than this share lie on two surfaces.
 _EDGE = 0.05
@@ -19,8 +19,11 @@ def inverse_depths_at(depth: NDArray[Any], points: NDArray[np.float32]) -> NDArr
     rows, columns = _neighbours(points, *depth.shape)
     around = depth[rows, columns].astype(np.float32)
     is_good = is_known(around)
+    known = around[is_good]
+    if not math.isnan(nearest := near_limit(known)):
+        is_good &= around != nearest
     per_metre = 1000.0 if depth.dtype == np.uint16 else 1.0
-    return _between(points, rows, columns, around, is_good, far_limit(around[is_good]), per_metre)
+    return _between(points, rows, columns, around, is_good, far_limit(known), per_metre)
 
 
 @brief

@@ -13,8 +13,8 @@ _MOST_KEYPOINTS = 512
 _WEIGHT = 0.6
 
 
-def open_matcher(model: str, device: str) -> LightGlueMatcher:
-    return LightGlueMatcher(None if model == "lighterglue" else model, device)
+def open_matcher(model: str, device: str, offline: bool) -> LightGlueMatcher:
+    return LightGlueMatcher(None if model == "lighterglue" else model, device, offline=offline)
 
 
 def require_matchable(matcher: LightGlueMatcher, frame: Keyframe) -> None:

@@ -67,7 +67,8 @@ class LoopClosureNode(FrontendNode[LoopNodeParameters]):
         self._marker_output = self.create_output(MarkerArray, "loop_closures/markers", _HISTORY)
         self._markers, self._odometry = Markers(), LatestOdometry()
 
-        closer = LoopCloser(**self.read_parameters(LoopParameters).as_dict())
+        offline = self.read_parameters(GlobalParameters).offline
+        closer = LoopCloser(offline=offline, **self.read_parameters(LoopParameters).as_dict())
         keeper = MapKeeper(closer, self.options, self.resources) if self.options.map_file else None
         if keeper and len(closer.map):
             self.get_logger().info(

@@ -45,7 +45,7 @@ class Cameras:
     ) -> None:
         self._node, options = node, node.options
         self._prefixes, count = options.prefixes, len(options.prefixes)
-        self._depth_units = DepthUnits(options.depth_unit_m, node.health.problem)
+        self.depth_units = DepthUnits(options.depth_unit_m, node.health.problem)
         self._skew = Skew(node.health.problem)
         capacity = LIVE_DEPTH + options.lossless * options.queue_size
         tolerance_ns = options.stereo_tolerance_ns
@@ -92,7 +92,7 @@ class Cameras:
         if not (view and (sample := bundle.messages.get(f"{self._prefixes[0]}depth"))):
             return None
         try:
-            depth = self._depth_units(sample.depth())
+            depth = self.depth_units(sample.depth())
             # In another frame, a map of another size is most likely another sensor's view.
             if view.size and sample.frame_id.strip("/") == bundle.lead.frame_id.strip("/"):
                 depth = resized(depth, view.size)

@@ -70,6 +70,8 @@ class TrackerNode(FrontendNode[TrackerNodeParameters]):
 
     def subscribe(self) -> None:
         self._cameras = Cameras(self, self._rigs.fixed, self._track)
+        if self._rigs.depth_units_per_m:
+            self._cameras.depth_units.state_whole(1 / self._rigs.depth_units_per_m)
         self._motion = MotionInputs(self._cameras.inputs, self._inertial.add)
 
     def poll(self) -> None:
@@ -99,7 +101,6 @@ class TrackerNode(FrontendNode[TrackerNodeParameters]):
         stamps_ns = [
             at if v else None for at, v in zip(cameras.stamps_ns(clouds), views, strict=False)
         ]
-        depth = rig.in_known_units(depth)
         self._prepare(stamp_ns)
         mount = self._odometry.find_mount(rigs.frame, stamp_ns)
         wheels, base_from_camera = self._wheels(bundle, mount)

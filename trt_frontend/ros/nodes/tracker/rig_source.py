@@ -37,7 +37,7 @@ class RigSource:
         """The cameras that the files give."""
         self._filed_poses: list[Pose | None] = [None] * count
         self._filed_imu: Imu | None = None
-        self._depth_units_per_m: float | None = None
+        self.depth_units_per_m: float | None = None
         self._read_files()
         self._watch = StereoWatch()
         self._doubts: list[str] = []
@@ -90,7 +90,7 @@ class RigSource:
                 [np.eye(4) if pose is None else pose for pose in poses],
                 imu=None if imu is None else self._imu_at(imu),
                 has_depth=self._has_depth,
-                depth_units_per_m=self._depth_units_per_m,
+                depth_units_per_m=self.depth_units_per_m,
             )
             self._doubts = list(rig_doubts(self._rig))
         return self._rig
@@ -121,7 +121,7 @@ class RigSource:
                 )
             return
         rig = read_rig(first, *filter(None, [second, options.imu_calibration]), **known)
-        self._depth_units_per_m = None if options.depth_unit_m else rig.depth_units_per_m
+        self.depth_units_per_m = None if options.depth_unit_m else rig.depth_units_per_m
         first_from_body = invert(rig.body_from_cameras[0])
         if rig.imu:
             self._filed_imu = replace(
