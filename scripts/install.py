@@ -247,7 +247,7 @@ def install_interfaces(environment: Environment, retry: bool) -> None:
 
 
 def compile_tracker(environment: Environment) -> None:
-    """Numba keeps the result, which the first frame would otherwise wait a minute for."""
+    """Numba keeps the result, which the first frame would otherwise wait minutes for."""
     print("Compiling the tracker")
     script = "from trt_frontend import Tracker; Tracker(device='cpu').warm_up()"
     script += "; from trt_frontend import LoopCloser; LoopCloser.warm_up()"

@@ -11,7 +11,7 @@ import pytest
 from trt_frontend import Rig
 from trt_frontend.geometry.algebra import moved, step_between
 from trt_frontend.geometry.poses import invert
-from trt_frontend.geometry.transfer import is_inside
+from trt_frontend.geometry.stereo import is_inside
 from trt_frontend.odometry.frame import RigFrame, layout_of
 from trt_frontend.odometry.locating.fit import locate
 from trt_frontend.odometry.measuring import Measurements

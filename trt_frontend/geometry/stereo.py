@@ -9,7 +9,6 @@ from numpy.typing import NDArray
 from trt_frontend.errors import CalibrationError
 from trt_frontend.geometry.camera import Camera
 from trt_frontend.geometry.poses import Pose, invert
-from trt_frontend.geometry.transfer import is_inside
 
 _SHORTEST_BASELINE_M = 1e-4
 _SAME_WAY = 0.9  # the cosine between two optical axes
@@ -70,3 +69,8 @@ class StereoPair:
             ratio = far / near
             offsets = np.sqrt((y * ratio - v) ** 2 + (z * ratio - w) ** 2)
             return (x - u / ratio) / self.baseline_m, offsets * self.focal_px
+
+
+def is_inside(camera: Camera, pixels: NDArray[Any]) -> NDArray[np.bool_]:
+    x, y = pixels[..., 0], pixels[..., 1]
+    return np.asarray((x >= 0) & (x < camera.width) & (y >= 0) & (y < camera.height))

@@ -80,10 +80,8 @@ class Odometry:
             self._course = Course(frame.stamp_ns, self._course.pose)
         frame = frame.moving(self._course.velocity)
         finder, by_wheels = self._finder(frame, options)
-        found, flowed = (
-            None,
-            finder.flow(self._map.window, self._course.pose) if self._map else None,
-        )
+        flowed = finder.flow(self._map.window, self._course.pose) if self._map else None
+        found = None
         if self._adjustment and self._map:
             if flowed and self._served < self._adjustment.frames:
                 found = finder.if_enough(self._map.window, flowed)

@@ -51,7 +51,7 @@ def lens_of(camera: Camera | None) -> Lens:
 
 
 def _grid(across: NDArray[Any], down: NDArray[Any]) -> NDArray[Any]:
-    return np.stack(np.meshgrid(across, down), axis=2).reshape(-1, 2)
+    return np.asarray(np.stack(np.meshgrid(across, down), axis=2).reshape(-1, 2))
 
 
 def _table(

@@ -6,8 +6,7 @@ import numpy as np
 
 from trt_frontend.features.matching import Matcher
 from trt_frontend.geometry.poses import Pose
-from trt_frontend.geometry.stereo import StereoPair
-from trt_frontend.geometry.transfer import is_inside
+from trt_frontend.geometry.stereo import StereoPair, is_inside
 from trt_frontend.odometry.frame import RigFrame
 from trt_frontend.odometry.measuring import Seen, pixel_noise
 from trt_frontend.odometry.search import aiming
