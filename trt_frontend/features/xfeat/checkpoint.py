@@ -39,4 +39,5 @@ def _folded(state: StateDict, name: str, shape: tuple[int, ...]) -> tuple[Floats
     if (variance < 0).any():
         raise state.unlike(f"{name}.1.running_var is negative")
     scale = 1 / np.sqrt(variance + np.float32(_BATCH_NORM_EPSILON))
-    return kernel * scale[:, None, None, None], -mean * scale
+    scaled = np.asarray(kernel * scale[:, None, None, None], np.float32)
+    return scaled, np.asarray(-mean * scale, np.float32)
