@@ -28,6 +28,8 @@ os.environ.setdefault("ROS_PYTHON_CHECK_FIELDS", "1")
 
 # A shell's background job ignores Ctrl-C, and the commands that tests interrupt would inherit that.
 signal.signal(signal.SIGINT, signal.default_int_handler)
+# Under `nohup`, children would inherit an ignored hang-up too.
+signal.signal(signal.SIGHUP, signal.SIG_DFL)
 
 SHARED = Path(os.environ.get("TRT_FRONTEND_SHARED") or Path(__file__).parents[2] / "shared")
 ENGINE_TIMEOUT_S = 1800
