@@ -41,7 +41,7 @@ def test_arithmetic(dtype):
             arithmetic(values, expected), abs=1e-5
         )
     assert np.array_equal(ours, expected)
-    assert aligned(values[1:]).ctypes.data % 64 == 0
+    assert aligned(values[1:]).ctypes.data % load(values, 0).nbytes == 0
 
 
 def test_pixels():

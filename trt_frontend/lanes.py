@@ -1,4 +1,4 @@
-"""SIMD for compiled code: 16 float32 or 8 float64 as one value, with +, -, * and /.
+"""SIMD for compiled code: 16 float32 or 4 float64 as one value, with +, -, * and /.
 
 Numba vectorises only long loops, and a patch's row or a pose's derivatives are short. LLVM splits
 these values into whatever registers the processor has. Each function's body says what it does, and
@@ -20,9 +20,9 @@ from numpy.typing import NDArray
 from trt_frontend.compiled import brief
 
 Lanes = NDArray[Any]
-FLOATS, DOUBLES = 16, 8
+FLOATS = 16
+DOUBLES = 4  # the solvers keep many values at hand, and wider ones would not fit AVX2's registers
 
-_BYTES = 64
 _FAST = "reassoc", "contract"
 _I8, _I16, _I32 = map(ir.IntType, (8, 16, 32))
 
@@ -30,7 +30,7 @@ _I8, _I16, _I32 = map(ir.IntType, (8, 16, 32))
 def load(array: NDArray[Any], at: int) -> Lanes:
     """`at` counts through the whole array. Bytes become float32."""
     dtype = np.dtype(np.float32) if array.dtype == np.uint8 else array.dtype
-    return array.reshape(-1)[at : at + _BYTES // dtype.itemsize].astype(dtype)
+    return array.reshape(-1)[at : at + (FLOATS if dtype == np.float32 else DOUBLES)].astype(dtype)
 
 
 def store(array: NDArray[Any], at: int, values: Lanes) -> None:
@@ -74,12 +74,13 @@ def pixel_squares(image: NDArray[np.uint8], rows: Lanes, columns: Lanes) -> tupl
 @brief
 def aligned(room: NDArray[Any]) -> NDArray[Any]:
     """Skip the first few entries, fewer than one load's, so that no load spans two cache lines."""
-    return room[(_BYTES - np.intp(room.ctypes.data) % _BYTES) % _BYTES // room.itemsize :]
+    size = room.itemsize * (DOUBLES if room.itemsize == 8 else FLOATS)
+    return room[-np.intp(room.ctypes.data) % size // room.itemsize :]
 
 
 class _LanesType(types.Type):  # type: ignore[misc]
     def __init__(self, dtype: Any) -> None:
-        self.dtype, self.count = dtype, 8 * _BYTES // dtype.bitwidth
+        self.dtype, self.count = dtype, DOUBLES if dtype == types.float64 else FLOATS
         super().__init__(f"Lanes({dtype})")
 
 

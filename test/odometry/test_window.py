@@ -1,6 +1,5 @@
 """The solver and the window, on measurements that are made from known poses and points."""
 
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from importlib.metadata import version
 
@@ -12,21 +11,22 @@ from trt_frontend import Rig
 from trt_frontend.geometry.algebra import moved, step_between
 from trt_frontend.geometry.poses import invert
 from trt_frontend.geometry.stereo import is_inside
+from trt_frontend.odometry.adjusting import normal_equations, packing, solver, uncertainty
 from trt_frontend.odometry.frame import RigFrame, layout_of
 from trt_frontend.odometry.locating.fit import locate
 from trt_frontend.odometry.measuring import Measurements
-from trt_frontend.odometry.window import solver
 from trt_frontend.odometry.window.bundle import (
     CALIBRATION,
     INVERSE_RANGE,
     ROW,
+    UNKNOWN_INFORMATION,
     Bundle,
-    Views,
     set_row,
 )
 from trt_frontend.odometry.window.landmarks import Landmarks
 from trt_frontend.odometry.window.noise import Noise
-from trt_frontend.odometry.window.window import SLOTS, Window
+from trt_frontend.odometry.window.views import SLOTS, Views
+from trt_frontend.odometry.window.window import Window
 from trt_frontend.recordings.simulation import rigs
 
 NOISE_PX, NO_ROBUSTNESS_PX, DEPTH_WEIGHT = 0.3, 1e6, 40.0
@@ -64,15 +64,14 @@ def bundle_of(camera, poses, mounts, points, noise_px, whitener=ROUND):
     first = slice(None, None, len(views))
     corrections = np.zeros((len(mounts), CALIBRATION))
     exact = rows_of(camera, camera.project(local[first]))
-    own = Views(np.arange(count), *np.zeros((2, count), np.int64), exact)
+    own = Measurements(np.arange(count), np.zeros(count, np.int64), exact)
     frames = Landmarks.none(corrections).with_new(own, views).frames
     parameters = np.outer(1 / ranges[first], [0, 0, 1])
-    prior = parameters.copy(), np.zeros((count, 3, 3)), np.empty((count, 3, 0))
     slots, cameras = np.divmod(np.tile(np.arange(len(views)), count), len(mounts))
-    seen = np.arange(count + 1) * len(views), slots, cameras, rows_of(camera, pixels, whitener)
+    seen = np.arange(count).repeat(len(views)), slots, cameras, rows_of(camera, pixels, whitener)
     mounts = np.tile(mounts, (len(poses), 1, 1, 1))
     return (
-        Bundle(poses.copy(), mounts, frames, parameters, *prior, *seen, corrections),
+        Bundle(poses.copy(), mounts, frames, parameters, *seen, corrections),
         pixels,
         ranges,
     )
@@ -105,8 +104,35 @@ def derivatives(function, size, h=1e-6):
     return np.transpose([(function(step) - function(-step)) / (2 * h) for step in h * np.eye(size)])
 
 
-def couplings_of(system):
-    return solver.landmark_moves(system, np.eye(len(system.gradient)))
+def loaded(bundle, noise_px=NOISE_PX):
+    own = solver.Solver()
+    own.load(bundle, noise_px)
+    return own
+
+
+def only(bundle, kept):
+    names = "owners", "slots", "cameras", "rows"
+    return bundle._replace(**{name: getattr(bundle, name)[kept] for name in names})
+
+
+def normal_equations_of(bundle, scale_px, noise_px=NOISE_PX):
+    """The Hessian and gradient with the landmarks put back, last, and without their damping."""
+    own, count = loaded(bundle._replace(poses=bundle.poses.copy()), noise_px), len(bundle.frames)
+    reduced, gradient = own.linearise(scale_px, True)
+    blocks, follows = own.landmarks(np.arange(count), np.eye(len(gradient)))
+    own.take(np.zeros(len(gradient)))
+    steps, follows = (own.results()[0] - bundle.parameters).ravel(), follows.reshape(3 * count, -1)
+    information = np.einsum("nm,nij->nimj", np.eye(count), blocks).reshape(3 * count, -1)
+    mixed, pull = -information @ follows, -information @ steps
+    information -= np.kron(np.eye(count), UNKNOWN_INFORMATION)
+    hessian = np.block([[reduced - follows.T @ mixed, mixed.T], [mixed, information]])
+    return hessian, np.append(gradient - follows.T @ pull, pull)
+
+
+def errors_of(bundle):
+    own = loaded(bundle)
+    own.linearise(1.0, False)
+    return own.results()[1]
 
 
 def correlation_gap(matrix, expected):
@@ -127,7 +153,7 @@ def test_the_normal_equations_are_those_of_the_pixels_and_depths():
         )
         views, errors = views[bundle.slots, bundle.cameras], errors[bundle.cameras]
         parameters = bundle.parameters + step[size:].reshape(-1, 3)
-        points = points_of(bundle._replace(parameters=parameters)).repeat(np.diff(bundle.starts), 0)
+        points = points_of(bundle._replace(parameters=parameters))[bundle.owners]
         x, y, z = local = np.einsum("nij,ni->jn", views[:, :3, :3], points - views[:, :3, 3])
         radius = camera.matrix[0, 0] * (1 + errors[:, 6]) * np.arctan2(np.hypot(x, y), z)
         shown = np.transpose(radius * local[:2] / np.hypot(x, y)) + camera.matrix[:2, 2]
@@ -136,21 +162,12 @@ def test_the_normal_equations_are_those_of_the_pixels_and_depths():
         return np.append((shown + errors[:, 7:9] - pixels) @ whitener, depths) / NOISE_PX
 
     jacobian = derivatives(residuals, size + bundle.parameters.size)
-    full = jacobian.T @ jacobian
-    couplings = -np.linalg.solve(full[size:, size:], full[size:, :size])
-    reduced = full[:size, :size] + full[:size, size:] @ couplings
-    system = solver.linearise(bundle, NO_ROBUSTNESS_PX, NOISE_PX, True)
+    hessian, _ = normal_equations_of(bundle, NO_ROBUSTNESS_PX)
 
     # The solver takes the lens's slope over a whole pixel. The second camera has no depth's scale.
-    assert correlation_gap(system.hessian[:-1, :-1], reduced[:-1, :-1]) < 0.005
-    assert not system.hessian[-1].any()
-    for n, (information, coupling) in enumerate(
-        zip(system.information, couplings_of(system), strict=True)
-    ):
-        own = slice(size + 3 * n, size + 3 * n + 3)
-        assert correlation_gap(information, full[own, own]) < 0.005
-        scales = np.sqrt(np.outer(full.diagonal()[own], full.diagonal()[:size]))
-        assert (np.abs(information @ coupling + full[own, :size]) <= 0.005 * scales).all()
+    assert not hessian[size - 1].any()
+    seen = np.ix_(*[np.delete(np.arange(len(hessian)), size - 1)] * 2)
+    assert correlation_gap(hessian[seen], (jacobian.T @ jacobian)[seen]) < 0.005
 
 
 def test_the_gradient_is_that_of_the_robust_cost_far_from_the_solution():
@@ -164,14 +181,49 @@ def test_the_gradient_is_that_of_the_robust_cost_far_from_the_solution():
             corrections=step[posed:size].reshape(-1, CALIBRATION),
             parameters=bundle.parameters + step[size:].reshape(-1, 3),
         )
-        errors = solver.linearise(changed, scale_px, NOISE_PX, True).errors
-        return np.log1p((errors / scale_px) ** 2).sum() * (scale_px / NOISE_PX) ** 2 / 2
+        return np.log1p((errors_of(changed) / scale_px) ** 2).sum() * (scale_px / NOISE_PX) ** 2 / 2
 
     numeric = derivatives(cost, size + bundle.parameters.size, h=1e-7)
-    system = solver.linearise(bundle, scale_px, NOISE_PX, True)
-    by_landmarks = -np.einsum("nij,nj->ni", system.information, system.steps)
-    by_others = system.gradient - np.einsum("nij,ni->j", couplings_of(system), by_landmarks)
-    assert np.append(by_others, by_landmarks) == pytest.approx(numeric, rel=1e-5, abs=1e-3)
+    assert normal_equations_of(bundle, scale_px)[1] == pytest.approx(numeric, rel=1e-5, abs=1e-3)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_the_equations_are_the_sum_of_each_measurements_however_they_are_packed(seed):
+    """Landmarks lack views, or have one twice; and some have none, or are behind their camera."""
+    _, bundle, _ = fisheye_bundle(noise_px=1)
+    random = np.random.default_rng(seed)
+    bundle = only(bundle, random.choice(len(bundle.rows), 50))
+    bundle.owners[random.random(50) < 0.1], bundle.rows[:2, 6:9] = -1, -bundle.rows[:2, 6:9]
+    seen = np.unique(bundle.owners[bundle.owners >= 0])
+    own = loaded(bundle)
+    reduced, gradient = own.linearise(2.0, True)
+
+    size, total = len(gradient), len(gradient) + bundle.parameters.size
+    hessian, pull = np.zeros((total, total)), np.zeros(total)
+    for m in np.flatnonzero(bundle.owners >= 0):
+        n, alone = bundle.owners[m], only(bundle, [m])
+        point = {"frames": bundle.frames[[n]], "parameters": bundle.parameters[[n]]}
+        terms = normal_equations_of(alone._replace(owners=np.zeros(1, np.intp), **point), 2.0)
+        columns = np.append(np.arange(size), size + 3 * n + np.arange(3))
+        hessian[np.ix_(columns, columns)] += terms[0]
+        pull[columns] += terms[1]
+    hessian[size:, size:] += np.kron(np.eye(len(bundle.frames)), UNKNOWN_INFORMATION)
+    follows = -np.linalg.solve(hessian[size:, size:], hessian[size:, :size])
+    expected = hessian[:size, :size] + hessian[:size, size:] @ follows
+    assert np.abs(reduced - expected).max() < 1e-7 * np.abs(expected).max()
+    assert gradient == pytest.approx(pull[:size] + follows.T @ pull[size:], rel=1e-4, abs=1e-3)
+    moves = own.landmarks(seen, np.eye(size)[:, :5].copy())[1]
+    assert moves == pytest.approx(follows.reshape(-1, 3, size)[seen, :, :5], abs=1e-4)
+    posed = own.linearise(2.0, False)[0]
+    assert posed == pytest.approx(reduced[: len(posed), : len(posed)])
+
+
+def test_a_bundle_with_no_measurements_says_nothing():
+    own = loaded(only(fisheye_bundle(noise_px=1)[1], []))
+    hessian, gradient = own.linearise(1.0, True)
+    assert not hessian.any()
+    assert not gradient.any()
+    assert own.take(gradient) == 0
 
 
 def test_one_poses_own_solver_gives_what_the_windows_gives():
@@ -179,32 +231,37 @@ def test_one_poses_own_solver_gives_what_the_windows_gives():
     random, count = np.random.default_rng(2), len(bundle.frames)
     kept = np.flatnonzero(bundle.slots == 0)
     kept = kept[(bundle.cameras[kept] == 0) | (random.random(len(kept)) < 0.6)]
-    rows = bundle.starts.searchsorted(kept, side="right") - 1
     roots = random.normal(0, 1, (count, 3, 3)) * [[900], [900], [60]]
-    bundle = bundle._replace(
+    bundle = only(bundle, random.permutation(kept))._replace(
         poses=stepped(bundle.poses[:1], random.normal(0, 0.004, 6)),
         mounts=bundle.mounts[:1],
-        information=roots @ roots.transpose(0, 2, 1),
-        sensitivities=random.normal(0, 0.1, (count, 3, bundle.corrections.size)),
-        starts=rows.searchsorted(np.arange(count + 1)),
         corrections=random.normal(0, 1e-4, bundle.corrections.shape),
-        **{name: getattr(bundle, name)[kept] for name in ("slots", "cameras", "rows")},
     )
-    own = bundle.frames, bundle.means, bundle.information, bundle.sensitivities, bundle.corrections
-    landmarks, order = Landmarks(np.arange(count), *own), random.permutation(len(rows))
-    measurements = Measurements(rows[order], bundle.cameras[order], bundle.rows[order])
+    means, information = bundle.parameters.copy(), roots @ roots.transpose(0, 2, 1)
+    sensitivities = random.normal(0, 0.1, (count, 3, bundle.corrections.size))
+    own = bundle.frames, means, information, sensitivities, bundle.corrections
+    measurements = Measurements(bundle.owners, bundle.cameras, bundle.rows)
     frame, noise = RigFrame(0, None, [], None, np.zeros(2), bundle.mounts[0]), Noise(9.0, 1.0)
+    landmarks = Landmarks(np.arange(count), *own)
     fit = locate(landmarks, frame, measurements, bundle.poses[0], None, noise, search=False)
 
-    terms = np.zeros((6, 6)), np.zeros(6), np.arange(6), np.linspace(8, noise.scale_px, 30)
-    solver.Solver(bundle, noise.sigma_px).adjust(*terms)
-    system = solver.linearise(bundle, noise.scale_px, noise.sigma_px, True)
-    hessian, gap = system.hessian[:6, :6], step_between(fit.pose, bundle.poses[0])
-    assert gap @ hessian @ gap < 0.1**2
-    assert fit.noise_px == pytest.approx(np.median(system.errors[:, 0]) / 1.177, rel=0.1)
-    covariance = np.linalg.inv(hessian)
-    assert correlation_gap(fit.covariance / (1.1 * fit.noise_px) ** 2, covariance) < 0.02
-    expected = -covariance @ system.hessian[:6, 6:]
+    prior = np.einsum("nm,nij->nimj", np.eye(count), information).reshape(3 * count, -1)
+    errors, points = slice(6, 6 + bundle.corrections.size), slice(-3 * count, None)
+    for scale_px in np.append(np.linspace(8, noise.scale_px, 10), [noise.scale_px] * 20):
+        hessian, gradient = normal_equations_of(bundle, scale_px, noise.sigma_px)
+        hessian[points, points] += prior
+        hessian[points, errors] -= prior @ sensitivities.reshape(3 * count, -1)
+        gradient[points] += prior @ (bundle.parameters - means).ravel()
+        free = np.delete(np.arange(len(gradient)), errors)
+        covariance = np.linalg.inv(hessian[np.ix_(free, free)])
+        step = -covariance @ gradient[free]
+        bundle.poses[:] = stepped(bundle.poses, step[:6])
+        bundle.parameters[:] += step[6:].reshape(-1, 3)
+    gap = step_between(fit.pose, bundle.poses[0])
+    assert gap @ np.linalg.solve(covariance[:6, :6], gap) < 0.1**2
+    assert fit.noise_px == pytest.approx(np.median(errors_of(bundle)[:, 0]) / 1.177, rel=0.1)
+    assert correlation_gap(fit.covariance / (1.1 * fit.noise_px) ** 2, covariance[:6, :6]) < 0.02
+    expected = -covariance[:6] @ hessian[free, errors]
     assert (np.abs(fit.sensitivity - expected) <= 0.02 * np.abs(expected).max(axis=0)).all()
 
 
@@ -229,7 +286,7 @@ def test_gtsam_finds_the_same_poses_points_and_covariance():
         start.insert(pose_key(slot), gtsam.Pose3(pose))
     for n, point in enumerate(points_of(bundle)):
         start.insert(point_key(n), point)
-        for m in range(*bundle.starts[n : n + 2]):
+        for m in np.flatnonzero(bundle.owners == n):
             keys, mount = (pose_key(bundle.slots[m]), point_key(n)), mounts[bundle.cameras[m]]
             factor = pixels[m], noise, *keys, lens, gtsam.Pose3(mount)
             graph.add(gtsam.GenericProjectionFactorCal3_S2(*factor))
@@ -238,8 +295,10 @@ def test_gtsam_finds_the_same_poses_points_and_covariance():
 
     size, scales_px = 6 * len(truth), np.full(10, NO_ROBUSTNESS_PX)
     no_prior = np.zeros((size, size)), np.zeros(size)
-    solver.Solver(bundle, NOISE_PX).adjust(*no_prior, np.arange(6, size), scales_px)
-    hessian = solver.linearise(bundle, NO_ROBUSTNESS_PX, NOISE_PX, False).hessian
+    ours = loaded(bundle)
+    ours.adjust(*no_prior, np.arange(6, size), scales_px)
+    hessian, _ = ours.linearise(NO_ROBUSTNESS_PX, False)
+    bundle = bundle._replace(parameters=ours.results()[0])
     covariance = np.linalg.inv(hessian[6:, 6:])
 
     assert bundle.poses[0] == pytest.approx(truth[0])
@@ -254,20 +313,34 @@ def test_gtsam_finds_the_same_poses_points_and_covariance():
         assert gap @ np.linalg.solve(marginals.marginalCovariance(point_key(n)), gap) < 0.1**2
 
 
-def test_a_bundle_in_parts_on_threads_gives_what_it_gives_whole():
-    random, rig = np.random.default_rng(0), rigs.stereo()
-    poses = stepped(at_origin(5), random.normal(0, 0.05, (5, 6)))
-    points = random.uniform((-1, -0.8, 2.5), (1.2, 0.8, 6), (450, 3))
-    bundle = bundle_of(rig.cameras[0], poses, layout_of(rig).mounts, points, NOISE_PX)[0]
-    whole, steps = solver.linearise(bundle, 1.0, NOISE_PX, True), random.normal(size=(50, 9))
-    with ThreadPoolExecutor(3) as helpers:
-        parts = solver.Solver(bundle, NOISE_PX, helpers)
-        hessian, gradient = parts.linearise(1.0, True)
-        assert np.array_equal(parts.moves(steps), solver.landmark_moves(whole, steps))
-    assert np.abs(hessian - whole.hessian).max() < 1e-9 * np.abs(hessian).max()
-    assert gradient == pytest.approx(whole.gradient, abs=1e-6)
-    assert np.array_equal(parts.errors, whole.errors)
-    assert np.array_equal(parts.information, whole.information)
+@pytest.mark.parametrize("calibration", [10, 20, 40])
+def test_the_uncertainty_is_that_of_the_inverse(calibration):
+    random, first, end = np.random.default_rng(0), 18, 18 + calibration
+    roots = random.normal(size=(end + 7, 200))
+    hessian, free = roots @ roots.T, np.r_[6:first, end : end + 7]
+    wanted = np.array([7, 2, end + 3])
+    inverse = np.zeros_like(hessian)
+    inverse[np.ix_(free, free)] = np.linalg.inv(hessian[np.ix_(free, free)])
+    expected = np.eye(len(hessian))[:, first:end] - inverse @ hessian[:, first:end]
+    covariance, follows, information = uncertainty.uncertainty(hessian, free, wanted, first, end)
+    assert covariance == pytest.approx(inverse[np.ix_(wanted, wanted)])
+    assert follows == pytest.approx(expected[:end], abs=1e-8)
+    assert information == pytest.approx(hessian[first:end] @ expected, abs=1e-5)
+
+
+def test_views_keep_the_other_keyframes_when_one_needs_more_room():
+    def made(count):
+        labels = 100 * count + np.arange(count)
+        return Measurements(labels, labels % 3, np.outer(labels, np.ones(ROW)))
+
+    views, counts = Views.with_room(0), {3: 5, 0: 2, SLOTS - 1: 40, 4: 7}
+    for slot, count in counts.items():
+        views = views.with_keyframe(slot, made(count))
+    views.drop(0)
+    for slot, count in (counts | {0: 0}).items():
+        own = (views.slots == slot) & (views.labels >= 0)
+        for column, expected in zip(Measurements._fields, made(count), strict=True):
+            assert np.array_equal(getattr(views, column)[own], expected)
 
 
 def walk(true_rig, stated_rig, keyframes, wrong_share=0.0):
@@ -327,7 +400,7 @@ def test_a_window_corrects_the_centre_of_a_partner_camera(shift_px):
     assert found == pytest.approx(way, rel=0.01)
 
 
-@pytest.mark.parametrize("function", [solver.linearise, solver.landmark_moves])
+@pytest.mark.parametrize("function", [packing.pack, normal_equations.linearise])
 def test_the_solver_releases_the_gil(function):
     assert function.targetoptions["nogil"]
     assert function.targetoptions["nopython"]

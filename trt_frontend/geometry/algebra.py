@@ -133,32 +133,39 @@ def factorise(matrix: Array) -> bool:
 def substitute(factor: Array, vector: Array) -> None:
     """Solve, in place, the system that `factorise` has prepared."""
     for i in range(len(factor)):
+        rest = vector[i]
         for k in range(i):
-            vector[i] -= factor[i, k] * vector[k]
-        vector[i] /= factor[i, i]
+            rest -= factor[i, k] * vector[k]
+        vector[i] = rest / factor[i, i]
     for i in range(len(factor) - 1, -1, -1):
-        vector[i] /= factor[i, i]
+        vector[i] = own = vector[i] / factor[i, i]
         for k in range(i):
-            vector[k] -= factor[i, k] * vector[i]
+            vector[k] -= factor[i, k] * own
 
 
 @brief
-def inverse_of(matrix: Array) -> Array:
-    """Of a symmetric matrix that may be singular, whose unknowns differ widely in scale.
+def factor_of(matrix: Array) -> Array:
+    """As `factorise`, for a matrix that may be singular, and whose unknowns differ widely in scale.
 
     Each diagonal entry grows by a small share of itself, or by as much as it takes to be positive.
     """
-    size, ridge = len(matrix), _RIDGE
-    factor, inverse = matrix.copy(), np.zeros((size, size))
+    factor, ridge = np.empty(matrix.shape), _RIDGE
     for _ in range(_MOST_RIDGES):
-        for i in range(size):
+        for i in range(len(matrix)):
             for j in range(i + 1):
                 factor[i, j] = matrix[i, j]
             factor[i, i] += ridge * (abs(matrix[i, i]) + _RIDGE)
         if factorise(factor):
             break
         ridge *= 100
-    for i in range(size):
+    return factor
+
+
+@brief
+def inverse_of(matrix: Array) -> Array:
+    """Of such a matrix, if it is small."""
+    factor, inverse = factor_of(matrix), np.zeros(matrix.shape)
+    for i in range(len(matrix)):
         inverse[i, i] = 1
         substitute(factor, inverse[i])
     return inverse

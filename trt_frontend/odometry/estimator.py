@@ -1,5 +1,6 @@
 """Metric odometry at two rates: a pose for every frame, and the window for every keyframe."""
 
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
 import numpy as np
@@ -16,7 +17,7 @@ from trt_frontend.odometry.prediction import Course, Prediction
 from trt_frontend.odometry.search.association import Associator
 from trt_frontend.odometry.search.finder import Finder, Finding
 from trt_frontend.odometry.trail import Trail
-from trt_frontend.odometry.window.adjustment import Adjustment, Threads
+from trt_frontend.odometry.window.adjustment import Adjustment
 from trt_frontend.odometry.window.drift import Drift
 from trt_frontend.odometry.window.landmarks import Landmarks
 from trt_frontend.odometry.window.noise import Noise
@@ -55,7 +56,7 @@ class Odometry:
     """
 
     def __init__(self, associator: Associator) -> None:
-        self._associator, self._threads = associator, Threads()
+        self._associator, self._thread = associator, ThreadPoolExecutor(1, "adjustment")
         self.reset()
 
     def reset(self) -> None:
@@ -301,7 +302,7 @@ class Odometry:
         assert self._map
         self.fusion.attach(self._map.window)
         served, self._served = self._served + 1, 0
-        self._adjustment = Adjustment(self._map.window, self._noise, self._threads, earlier, served)
+        self._adjustment = Adjustment(self._map.window, self._noise, self._thread, earlier, served)
 
     def _adjust_now(self, rounds: int) -> None:
         assert self._map

@@ -4,6 +4,7 @@ The window estimates velocity, biases, gravity and the time shift at keyframes. 
 a Kalman filter carries them from frame to frame, and the pose too when the cameras see nothing.
 """
 
+import math
 from collections import deque
 from collections.abc import Sequence
 from itertools import pairwise
@@ -11,14 +12,31 @@ from typing import NamedTuple
 
 import numpy as np
 
-from trt_frontend.geometry.algebra import Array, between, moved, step_between
-from trt_frontend.geometry.poses import Pose, adjoint
+from trt_frontend.compiled import brief
+from trt_frontend.geometry.algebra import (
+    Array,
+    adjoint_of,
+    apply,
+    between,
+    factor_of,
+    moved,
+    product,
+    step_between,
+    substitute,
+)
+from trt_frontend.geometry.poses import Pose
 from trt_frontend.geometry.rig import Imu, Rig
+from trt_frontend.geometry.vectors import dot, vector
 from trt_frontend.odometry.frame import layout_of
 from trt_frontend.odometry.inertial.alignment import SHIFT_SIGMA_S, Alignment, align
-from trt_frontend.odometry.inertial.buffer import ImuBuffer
+from trt_frontend.odometry.inertial.buffer import LONGEST_HOLD_NS, LONGEST_WAIT_NS, ImuBuffer
 from trt_frontend.odometry.inertial.monitor import ImuMonitor
-from trt_frontend.odometry.inertial.preintegration import Preintegrated, predict, preintegrate
+from trt_frontend.odometry.inertial.preintegration import (
+    Preintegrated,
+    holds_at,
+    predict,
+    preintegrate,
+)
 from trt_frontend.odometry.inertial.state import InertialState, inertial_state
 from trt_frontend.odometry.locating.fit import Fit
 from trt_frontend.odometry.prediction import Prediction
@@ -27,6 +45,7 @@ from trt_frontend.odometry.window.window import Window
 
 _HISTORY_NS, _METRIC_HISTORY_NS = 4 * 10**9, 10**9
 _MOST_POSES = 40
+_SAMPLES_COME_NS = LONGEST_HOLD_NS + LONGEST_WAIT_NS  # after their frame, at the latest
 # The IMU and the cameras disagree beyond this many sigmas, plus this many metres and radians.
 _GATE_SIGMAS, _GATE_SLACK = 5.0, np.array([0.03, 0.02])
 _CORRELATED = 4.0  # a fit's errors are much alike from frame to frame
@@ -94,7 +113,7 @@ class Fusion:
             pose, motion, covariance = predict(step, self._camera_from_imu, *last[1:])
             self.state = Filtered(stamp_ns, pose, motion, last.shared, covariance)
         assert self.state
-        carry = adjoint(between(self.state.pose, last.pose))
+        carry = adjoint_of(between(self.state.pose, last.pose))
         growth = self.state.covariance[:6, :6] - carry @ last.covariance[:6, :6] @ carry.T
         values, vectors = np.linalg.eigh(growth)
         return Prediction(self.state.pose, (vectors * values.clip(1e-12)) @ vectors.T, True)
@@ -103,17 +122,8 @@ class Fusion:
         """Take in what the cameras found, or stop fusing if the IMU is far from that."""
         if not (state := self.state):
             return
-        innovation = step_between(state.pose, fit.pose)
-        spread = state.covariance[:6, :6] + fit.covariance * _CORRELATED
-        sigmas = np.sqrt(spread.diagonal().reshape(2, 3).sum(axis=1))
-        errors = np.linalg.norm(innovation.reshape(2, 3), axis=1)
-        if (errors > _GATE_SIGMAS * sigmas + _GATE_SLACK).any():
-            self.state = None
-            return
-        gain = np.linalg.solve(spread, state.covariance[:6]).T
-        step, covariance = gain @ innovation, state.covariance - gain @ spread @ gain.T
-        values = moved(state.pose, step[:6]), state.motion + step[6:15], state.shared + step[15:]
-        self.state = Filtered(state.stamp_ns, *values, (covariance + covariance.T) / 2)
+        is_near, values = _corrected(*state[1:], fit.pose, fit.covariance)
+        self.state = Filtered(state.stamp_ns, *values) if is_near else None
 
     def observe(self, stamp_ns: int, pose: Pose | None, is_metric: bool) -> None:
         """Check the IMU against the cameras' own pose. None starts a new run of poses."""
@@ -163,7 +173,7 @@ class Fusion:
         return True
 
     def attach(self, window: Window) -> None:
-        """Give a window's new keyframe its motion, and integrate between all of them afresh."""
+        """Give a window's new keyframe its motion, and integrate between them where that is due."""
         if not (state := self.state):
             return
         window.motions[window.newest.slot] = state.motion
@@ -171,9 +181,12 @@ class Fusion:
             window.shared[:] = state.shared
             information = np.asarray(np.linalg.inv(state.covariance[6:, 6:]))
             window.use_imu(self._camera_from_imu, window.newest, information)
+        settled_ns = window.keyframes[-2:][0].stamp_ns - _SAMPLES_COME_NS
         for first, second in pairwise(window.inertial_keyframes):
-            span = first.stamp_ns, second.stamp_ns, window.motions[first.slot], window.shared
-            second.inertia = self._integrate(*span) or second.inertia
+            old, point = second.inertia, (window.motions[first.slot], window.shared)
+            if old and second.stamp_ns < settled_ns and holds_at(old, *point):
+                continue
+            second.inertia = self._integrate(first.stamp_ns, second.stamp_ns, *point) or old
             if not second.inertia:
                 self.state = None
                 window.drop_imu()
@@ -199,6 +212,36 @@ class Fusion:
     ) -> Preintegrated | None:
         assert self._imu
         return preintegrate(self._buffer, start_ns, end_ns, float(shared[3]), motion[3:], self._imu)
+
+
+@brief
+def _corrected(
+    pose: Pose, motion: Array, shared: Array, covariance: Array, found: Pose, noise: Array
+) -> tuple[bool, tuple[Pose, Array, Array, Array]]:
+    """Return whether the cameras' pose is near enough, and the filter's state after it."""
+    innovation, spread, is_near = step_between(pose, found), np.empty((6, 6)), True
+    for i in range(6):
+        for j in range(6):
+            spread[i, j] = covariance[i, j] + noise[i, j] * _CORRELATED
+    for at in 0, 3:
+        sigma = math.sqrt(spread[at, at] + spread[at + 1, at + 1] + spread[at + 2, at + 2])
+        error = math.sqrt(dot(vector(innovation, at), vector(innovation, at)))
+        is_near &= not error > _GATE_SIGMAS * sigma + _GATE_SLACK[at // 3]
+    gain, factor, after = np.empty((len(covariance), 6)), factor_of(spread), covariance.copy()
+    for i in range(len(gain)):
+        for j in range(6):
+            gain[i, j] = covariance[j, i]
+        substitute(factor, gain[i])
+    step, gained = apply(gain, innovation), product(gain, covariance[:6])
+    motion, shared = motion.copy(), shared.copy()
+    for i in range(len(gain)):
+        for j in range(i + 1):
+            after[i, j] = after[j, i] = covariance[i, j] - (gained[i, j] + gained[j, i]) / 2
+    for i in range(len(motion)):
+        motion[i] += step[6 + i]
+    for i in range(len(shared)):
+        shared[i] += step[15 + i]
+    return is_near, (moved(pose, step[:6]), motion, shared, after)
 
 
 def _variances(found: Alignment) -> Array:

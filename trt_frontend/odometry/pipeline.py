@@ -13,6 +13,7 @@ from trt_frontend.features.matching import Matcher
 from trt_frontend.geometry.poses import Pose, is_rigid, made_rigid
 from trt_frontend.geometry.rig import Rig, rig_of
 from trt_frontend.odometry import rehearsal
+from trt_frontend.odometry.adjusting.uncertainty import marginalise
 from trt_frontend.odometry.depth_image import check_unit, require_registered
 from trt_frontend.odometry.estimator import Odometry
 from trt_frontend.odometry.frame import RigFrame, layout_of
@@ -21,7 +22,6 @@ from trt_frontend.odometry.samples import ImuSample, WheelSample
 from trt_frontend.odometry.search.association import Associator
 from trt_frontend.odometry.search.outcome import public_tracks
 from trt_frontend.odometry.tracker import TrackedFrame
-from trt_frontend.odometry.window.uncertainty import marginalise
 from trt_frontend.tracking.flow.cpu import CpuFlow
 from trt_frontend.tracking.flow.cuda import CudaFlow
 from trt_frontend.tracking.flow.method import MAX_CAMERAS

@@ -17,7 +17,7 @@ from support.inertial import (
 
 from trt_frontend.geometry.algebra import moved
 from trt_frontend.geometry.poses import exp_rotation, log_rotation
-from trt_frontend.odometry.inertial.preintegration import linearise, predict, preintegrate
+from trt_frontend.odometry.inertial.preintegration import holds_at, linearise, predict, preintegrate
 
 FLIGHT = Flight()
 SHARED = np.r_[GRAVITY, 0.0]
@@ -73,6 +73,23 @@ def test_the_jacobian_by_biases_and_shift_is_that_of_integrating_again(rate):
         return np.r_[other.position, log_rotation(pre.rotation.T @ other.rotation), other.velocity]
 
     assert pre.jacobian == pytest.approx(numeric_jacobian(again, 7, 1e-4), rel=0.01, abs=4e-3)
+
+
+@pytest.mark.parametrize("changed", range(7))
+def test_a_measurement_holds_only_while_integrating_again_would_change_next_to_nothing(changed):
+    samples, verdicts = FLIGHT.samples(1), []
+    pre, states = integrated(samples, 0.2, 0.6), true_states(0.2, 0.6)
+    for size in np.geomspace(1e-4, 1, 17):
+        step = size * np.eye(7)[changed]
+        motion, shared = np.r_[states[1][:3], BIASES + step[:6]], np.r_[GRAVITY, step[6]]
+        verdicts.append(holds_at(pre, motion, shared))
+        if verdicts[-1]:
+            again = integrated(samples, 0.2, 0.6, step[6], motion[3:])
+            at = CAMERA_FROM_IMU, states[0], motion, states[2], np.r_[states[3][:3], motion[3:]]
+            first, second = (linearise(each, *at, shared)[0] for each in (pre, again))
+            assert np.abs(first - second).max() < 0.1  # in sigmas
+    assert verdicts[0]
+    assert not verdicts[-1]
 
 
 def test_the_predicted_covariance_is_the_states_carried_forward_plus_the_factors():

@@ -17,6 +17,10 @@ from trt_frontend.geometry.rig import Imu
 from trt_frontend.odometry.inertial.buffer import ImuBuffer
 from trt_frontend.odometry.inertial.integration import NEIGHBOURS, sum_samples, whitener_of
 
+# A measurement follows these changes to first order with no error to speak of: the turn that a
+# change of the gyroscope's bias gives, one of the accelerometer's, and one of the time shift.
+_LINEAR_RAD, _LINEAR_M_S2, _LINEAR_S = 1e-3, 0.1, 5e-4
+
 
 class Preintegrated(NamedTuple):
     """What the IMU did in its first frame, had it started at rest and without gravity.
@@ -40,8 +44,8 @@ def preintegrate(
 ) -> Preintegrated | None:
     """Integrate between two stamps of the cameras. None unless the buffer covers the span.
 
-    Later changes of the biases and the shift are followed to first order. Integrate again once
-    the shift has moved by a few milliseconds.
+    Later changes of the biases and the shift are followed to first order. Integrate again when
+    `holds_at` says so.
     """
     if end_ns <= start_ns or not buffer.covers(start_ns, end_ns, shift_s):
         return None
@@ -74,6 +78,16 @@ def integrate(
     whitener = whitener_of(covariance)
     return Preintegrated(
         rotation, position, velocity, jacobian, point, duration_s, covariance, whitener
+    )
+
+
+def holds_at(pre: Preintegrated, motion: Array, shared: Array) -> bool:
+    """Whether these biases and this shift are near those that it was integrated with."""
+    then, now = pre.linearised_at.tolist(), motion.tolist()
+    return bool(
+        math.dist(then[:3], now[3:6]) * pre.duration_s < _LINEAR_RAD
+        and math.dist(then[3:6], now[6:]) < _LINEAR_M_S2
+        and abs(then[6] - shared[3]) < _LINEAR_S
     )
 
 

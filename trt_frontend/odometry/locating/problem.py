@@ -12,8 +12,9 @@ from numpy.typing import NDArray
 
 from trt_frontend.compiled import inner, part
 from trt_frontend.geometry.algebra import Array, moved
+from trt_frontend.geometry.blocks import lane_start, set_three, value_at
 from trt_frontend.geometry.vectors import Vector, dot, out_of, vector
-from trt_frontend.lanes import DOUBLES, Lanes, aligned, load, store
+from trt_frontend.lanes import DOUBLES, aligned
 from trt_frontend.odometry.window.bundle import INVERSE_RANGE, WEIGHTS
 
 # A point: its frame's four columns, its parameters, their prior's mean and information, and then
@@ -24,7 +25,6 @@ RESIDUAL = 9
 PLACE, BEARING, CAMERA, ERROR, VIEW = 27, 30, 33, 34, 35
 # A line: a residual's derivatives by the landmark (3) and by the pose (6), itself, and its weight.
 SIDE, LINE = 10, 11
-_ZEROS = np.zeros(DOUBLES)
 
 
 class Problem(NamedTuple):
@@ -71,11 +71,11 @@ def set_up(
     for lane in range(blocks * DOUBLES):
         at, row = lane_start(lane, POINT), used[min(lane, count - 1)]  # spare lanes have no views
         for i in range(3):
-            _set_three(points, at, 3 * i + INFORMATION, vector(information[row, i], 0))
+            set_three(points, at, 3 * i + INFORMATION, vector(information[row, i], 0))
             for j in range(4):
                 points[np.uintp(at + (3 * j + i) * DOUBLES)] = frames[row, i, j]
-        _set_three(points, at, PARAMETERS, vector(parameters[row], 0))
-        _set_three(points, at, MEANS, vector(parameters[row], 0))
+        set_three(points, at, PARAMETERS, vector(parameters[row], 0))
+        set_three(points, at, MEANS, vector(parameters[row], 0))
     views, corrected = aligned(np.zeros((starts[blocks] * VIEW + 1) * DOUBLES)), mounts.copy()
     for camera in range(len(mounts)):
         mount = moved(mounts[camera], corrections[camera])
@@ -98,16 +98,16 @@ def set_up(
 def _set_view(views: Array, at: int, row: Array, mount: Array, corrections: Array) -> None:
     for r in range(2):
         first, lens = r * RESIDUAL, (row[9 + r], row[WEIGHTS + r], row[WEIGHTS + r + 1])
-        _set_three(views, at, first, out_of(mount, vector(row, 3 * r)))
+        set_three(views, at, first, out_of(mount, vector(row, 3 * r)))
         views[at + (first + 4) * DOUBLES] = dot(lens, vector(corrections, 6))
-        _set_three(views, at, first + 5, lens)
+        set_three(views, at, first + 5, lens)
     depth = row[INVERSE_RANGE] * row[INVERSE_RANGE + 1]
     if math.isfinite(depth):
         views[at + (2 * RESIDUAL + 3) * DOUBLES] = row[INVERSE_RANGE + 1]
         views[at + (2 * RESIDUAL + 4) * DOUBLES] = depth * (corrections[9] - 1)
         views[at + (2 * RESIDUAL + 8) * DOUBLES] = depth
-    _set_three(views, at, PLACE, (mount[0, 3], mount[1, 3], mount[2, 3]))
-    _set_three(views, at, BEARING, out_of(mount, vector(row, 6)))
+    set_three(views, at, PLACE, (mount[0, 3], mount[1, 3], mount[2, 3]))
+    set_three(views, at, BEARING, out_of(mount, vector(row, 6)))
 
 
 @inner
@@ -119,49 +119,5 @@ def substituted(points: Array, at: int, own: Vector) -> Vector:
 
 
 @inner
-def lane_start(lane: int, size: int) -> int:
-    """Of one lane's numbers, in blocks of so many values."""
-    return lane // DOUBLES * size * DOUBLES + lane % DOUBLES
-
-
-@inner
-def _set_three(array: Array, start: int, at: int, values: Vector) -> None:
-    for i in range(3):
-        array[np.uintp(start + (at + i) * DOUBLES)] = values[i]
-
-
-@inner
-def zero() -> Lanes:
-    return load(_ZEROS, 0)
-
-
-@inner
-def value_at(array: Array, at: int) -> Lanes:
-    return load(array, at * DOUBLES)
-
-
-@inner
-def put(array: Array, at: int, values: Lanes) -> None:
-    store(array, at * DOUBLES, values)
-
-
-@inner
-def add(array: Array, at: int, values: Lanes) -> None:
-    put(array, at, value_at(array, at) + values)
-
-
-@inner
-def three(array: Array, at: int) -> Vector:
-    return value_at(array, at), value_at(array, at + 1), value_at(array, at + 2)
-
-
-@inner
 def three_down(array: Array, at: int) -> Vector:
     return value_at(array, at), value_at(array, at + SIDE), value_at(array, at + 2 * SIDE)
-
-
-@inner
-def put_three(array: Array, at: int, values: Vector) -> None:
-    put(array, at, values[0])
-    put(array, at + 1, values[1])
-    put(array, at + 2, values[2])

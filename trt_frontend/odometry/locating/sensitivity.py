@@ -5,6 +5,7 @@ from numpy.typing import NDArray
 
 from trt_frontend.compiled import inner, part
 from trt_frontend.geometry.algebra import Array
+from trt_frontend.geometry.blocks import add, lane_start, put, put_three, three, value_at, zero
 from trt_frontend.geometry.vectors import cross, dot, into, plus, vector
 from trt_frontend.lanes import DOUBLES, aligned, load, positive, total
 from trt_frontend.odometry.locating.problem import (
@@ -17,15 +18,8 @@ from trt_frontend.odometry.locating.problem import (
     STEPS,
     VIEW,
     Problem,
-    add,
-    lane_start,
-    put,
-    put_three,
     substituted,
-    three,
     three_down,
-    value_at,
-    zero,
 )
 from trt_frontend.odometry.window.bundle import CALIBRATION
 

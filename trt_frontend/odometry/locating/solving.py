@@ -10,6 +10,7 @@ import numpy as np
 
 from trt_frontend.compiled import inner, part
 from trt_frontend.geometry.algebra import Array, factorise, moved, substitute
+from trt_frontend.geometry.blocks import add, lane_start, put, put_three, three, value_at, zero
 from trt_frontend.geometry.vectors import Vector, cross, dot, into, plus, scaled
 from trt_frontend.lanes import DOUBLES, Lanes, aligned, positive, root, total
 from trt_frontend.odometry.locating.problem import (
@@ -26,18 +27,10 @@ from trt_frontend.odometry.locating.problem import (
     STEPS,
     VIEW,
     Problem,
-    add,
-    lane_start,
-    put,
-    put_three,
     substituted,
-    three,
     three_down,
-    value_at,
-    zero,
 )
-from trt_frontend.odometry.window.bundle import BEHIND_PX
-from trt_frontend.odometry.window.normal_equations import DAMPING, SETTLED
+from trt_frontend.odometry.window.bundle import BEHIND_PX, DAMPING, SETTLED
 
 
 @part

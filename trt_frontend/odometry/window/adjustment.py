@@ -1,23 +1,16 @@
 """A window's adjustment beside the next frames, which go on with the window as it was."""
 
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Executor
 
 from trt_frontend.geometry.algebra import moved, step_between
 from trt_frontend.geometry.poses import Pose
 from trt_frontend.odometry.window.drift import Drift
 from trt_frontend.odometry.window.noise import Noise
-from trt_frontend.odometry.window.solver import MOST_PARTS
 from trt_frontend.odometry.window.window import Window
 
 _MOST_FRAMES = 3
 # The frames beside it may add this share to those that the keyframe before has served.
 _SHARE = 0.2
-
-
-class Threads:
-    def __init__(self) -> None:
-        self.leader = ThreadPoolExecutor(1, "adjustment")
-        self.helpers = ThreadPoolExecutor(MOST_PARTS - 1, "adjustment part")
 
 
 class Adjustment:
@@ -32,17 +25,15 @@ class Adjustment:
         self,
         window: Window,
         noise: Noise,
-        threads: Threads | None,
+        thread: Executor | None,
         earlier: Drift | None = None,
         served: int = 0,
     ) -> None:
-        """With no `threads`, the window has been adjusted already."""
+        """With no `thread`, the window has been adjusted already."""
         self._unadjusted, self.earlier = window, earlier
         self.frames = min(int(served * _SHARE), _MOST_FRAMES) if earlier else 0
-        self._window = window.copy() if threads else window
-        self._work = threads and threads.leader.submit(
-            self._window.adjust, noise, 1, threads.helpers
-        )
+        self._window = window.copy() if thread else window
+        self._work = thread and thread.submit(self._window.adjust, noise)
 
     def result(self) -> Window:
         if self._work:

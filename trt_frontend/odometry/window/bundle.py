@@ -10,16 +10,14 @@ the caller's prior has.
 """
 
 import math
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from trt_frontend.compiled import brief, compiled, inner
+from trt_frontend.compiled import inner
 from trt_frontend.geometry.algebra import Array
 from trt_frontend.geometry.vectors import Vector, dot, plus, scaled, vector
-from trt_frontend.lanes import DOUBLES, load, store
-from trt_frontend.tracking.labels import Index, row_in
 
 CALIBRATION = 10
 """The camera's step in its own frame (6), the focal length, the centre (2), and depth's scale."""
@@ -29,24 +27,24 @@ ROW = 16
 WEIGHTS, INVERSE_RANGE = 11, 14
 BEHIND_PX = 1e6
 """The error of a measurement whose landmark is behind its camera."""
+UNKNOWN_INFORMATION = np.diag([1.0, 1.0, 0.25])
+"""Of a landmark that nothing has measured: it is no nearer than about half a metre."""
+SETTLED = 0.04  # of chi squared, for each unknown. The next step would be far less.
+DAMPING = 1e-7
 
 
 class Bundle(NamedTuple):
     """`poses` are K x 4 x 4, and `mounts` K x C x 4 x 4 the cameras' poses on each of them.
 
-    Landmark l has the measurements `starts[l]` to `starts[l + 1]`, and a Gaussian prior around
-    `means[l]`, which moves with the calibration by `sensitivities[l]`, if that has any columns.
-    `corrections` (C x `CALIBRATION`) are applied to first order.
+    Each measurement has its landmark's row in `owners`, or -1 to be left out. Of the `corrections`
+    (C x `CALIBRATION`), those of the lens are applied to first order.
     """
 
     poses: Array
     mounts: Array
     frames: Array
     parameters: Array
-    means: Array
-    information: Array
-    sensitivities: Array
-    starts: NDArray[np.int64]
+    owners: NDArray[np.intp]
     slots: NDArray[np.int64]
     cameras: NDArray[np.int64]
     rows: Array
@@ -69,51 +67,3 @@ def set_row(row: Array, fan: Array, offset: tuple[float, float], whitener: Vecto
     row[9], row[10] = a * offset[0] + b * offset[1], b * offset[0] + c * offset[1]
     row[WEIGHTS], row[WEIGHTS + 1], row[WEIGHTS + 2] = whitener
     row[INVERSE_RANGE], row[INVERSE_RANGE + 1] = math.nan, 0.0
-
-
-class Views(NamedTuple):
-    """A window's measurements, with the slots of their keyframes. Label -1 marks a dropped one."""
-
-    labels: NDArray[np.int64]
-    slots: NDArray[np.int64]
-    cameras: NDArray[np.int64]
-    rows: Array
-
-
-@compiled
-def by_landmark(parts: tuple[Views, Views], index: Index, count: int) -> tuple[Views, NDArray[Any]]:
-    """Sort views by the rows of their labels in `index`, if any. Also return `Bundle.starts`."""
-    ends = np.zeros(count + 2, np.int64)
-    for part in parts:
-        for label in part.labels:
-            row = row_in(index, label)
-            ends[row + 2] += row >= 0
-    for row in range(count):
-        ends[row + 2] += ends[row + 1]
-    size = ends[-1]
-    labels, slots = np.empty(size, np.int64), np.empty(size, np.int64)
-    views = Views(labels, slots, np.empty(size, np.int64), np.empty((size, ROW)))
-    for part in parts:
-        for m, label in enumerate(part.labels):
-            row = row_in(index, label)
-            if row >= 0:
-                at, ends[row + 1] = ends[row + 1], ends[row + 1] + 1
-                labels[at], slots[at], views.cameras[at] = label, part.slots[m], part.cameras[m]
-                for i in range(0, ROW, DOUBLES):
-                    store(views.rows, at * ROW + i, load(part.rows, m * ROW + i))
-    return views, ends[:-1]
-
-
-@brief
-def drop_outliers(views: Views, starts: NDArray[Any], errors: Array, limit: float) -> NDArray[Any]:
-    """Return the slots that still see each landmark, as bits."""
-    sightings = np.zeros(len(starts) - 1, np.int64)
-    for n in range(len(sightings)):
-        for m in range(starts[n], starts[n + 1]):
-            if errors[m, 1] > limit:
-                views.rows[m, INVERSE_RANGE] = math.nan
-            if errors[m, 0] > limit:
-                views.labels[m] = -1
-            else:
-                sightings[n] |= 1 << views.slots[m]
-    return sightings

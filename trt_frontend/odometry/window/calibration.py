@@ -11,9 +11,9 @@ from numpy.typing import NDArray
 from trt_frontend.compiled import brief
 from trt_frontend.geometry.algebra import Array, factorise, inverse_of, substitute
 from trt_frontend.geometry.rig import Rig
+from trt_frontend.odometry.adjusting.uncertainty import submatrix
 from trt_frontend.odometry.frame import layout_of
 from trt_frontend.odometry.window.bundle import CALIBRATION
-from trt_frontend.odometry.window.uncertainty import submatrix
 
 _CORRECTED = np.array([5, 6, 7, 8])
 # Measurements share errors, so they say this many times less than their count suggests.

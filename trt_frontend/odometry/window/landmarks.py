@@ -9,11 +9,10 @@ from numpy.typing import NDArray
 from trt_frontend.compiled import brief, inner
 from trt_frontend.geometry.algebra import Array, middle
 from trt_frontend.geometry.vectors import column, cross, dot, into, out_of, plus, scaled, vector
-from trt_frontend.odometry.window.bundle import INVERSE_RANGE, Views
+from trt_frontend.odometry.measuring import Measurements
+from trt_frontend.odometry.window.bundle import INVERSE_RANGE, UNKNOWN_INFORMATION
 from trt_frontend.tracking.labels import Index, enter, index_of, new_index, row_in, rows_in
 
-UNKNOWN_INFORMATION = np.diag([1.0, 1.0, 0.25])
-"""Of a landmark that nothing has measured: it is no nearer than about half a metre."""
 # A landmark has depth if its inverse range is this many standard deviations from infinity.
 _SIGNIFICANT = 3.0
 _UNMEASURED = 0.5
@@ -64,13 +63,7 @@ class Landmarks:
     def __len__(self) -> int:
         return len(self.labels)
 
-    def take(self, rows: NDArray[Any]) -> "Landmarks":
-        rows = rows.nonzero()[0] if rows.dtype == np.bool_ else rows
-        columns: list[Any] = [each.take(rows, axis=0) for each in self._columns()]
-        columns.append(self.corrections)
-        return Landmarks(*columns)
-
-    def with_new(self, views: Views, cameras: Array) -> "Landmarks":
+    def with_new(self, views: Measurements, cameras: Array) -> "Landmarks":
         """Add the unknown labels of one keyframe, whose cameras have these poses.
 
         Each gets the range that its views give, or else the median. It has no depth until it is
@@ -114,7 +107,7 @@ class Landmarks:
 
 @brief
 def _unadjusted(
-    views: Views, cameras: Array, known: Index, guess: float
+    views: Measurements, cameras: Array, known: Index, guess: float
 ) -> tuple[NDArray[np.int64], Array, Array, Array]:
     """A landmark lies on its first view's bearing. The others' residuals are linear in its rho."""
     most, count = len(views.labels), 0

@@ -6,7 +6,6 @@ landmarks are dropped, so that nothing counts twice and landmarks stay independe
 """
 
 import copy
-from concurrent.futures import Executor
 from dataclasses import dataclass
 
 import numpy as np
@@ -14,36 +13,25 @@ from numpy.typing import NDArray
 
 from trt_frontend.geometry.algebra import Array, apply
 from trt_frontend.geometry.poses import Pose
+from trt_frontend.odometry.adjusting.solver import Solver
+from trt_frontend.odometry.adjusting.uncertainty import add_term, marginalise, uncertainty
 from trt_frontend.odometry.frame import RigFrame, delayed, layout_of
 from trt_frontend.odometry.inertial.preintegration import Preintegrated
 from trt_frontend.odometry.inertial.preintegration import linearise as imu_term
 from trt_frontend.odometry.measuring import Measurements, Seen
-from trt_frontend.odometry.window.bundle import (
-    CALIBRATION,
-    ROW,
-    Bundle,
-    Views,
-    by_landmark,
-    drop_outliers,
-)
+from trt_frontend.odometry.window.bundle import CALIBRATION, Bundle
 from trt_frontend.odometry.window.calibration import Calibration
-from trt_frontend.odometry.window.landmarks import UNKNOWN_INFORMATION, Landmarks
+from trt_frontend.odometry.window.landmarks import Landmarks
 from trt_frontend.odometry.window.noise import Noise
-from trt_frontend.odometry.window.normal_equations import linearise
 from trt_frontend.odometry.window.sightings import Sightings, with_keyframe
-from trt_frontend.odometry.window.solver import Solver
-from trt_frontend.odometry.window.uncertainty import marginalise, uncertainty
+from trt_frontend.odometry.window.views import SLOTS, Views, drop_outliers, take_out
 from trt_frontend.tracking.labels import Labels, index_of
 from trt_frontend.tracking.table import TrackTable
 
-SLOTS = 12
 _FROM_AFAR_PX = np.array([2.0, 0, 0, 0, 0])  # the least robust scale of each step
 _STEPS_FROM_NEAR = 3  # where the new landmarks start with their depths
-_POSE_COLUMNS = np.arange(6 * SLOTS).reshape(SLOTS, 6)
 _GRAVITY = 9.81
 _GRAVITY_SIGMA = 0.02  # it varies this much over the Earth
-_NONE = np.empty(0, np.int64)
-_NO_VIEWS = Views(_NONE, _NONE, _NONE, np.empty((0, ROW)))
 
 
 @dataclass(eq=False)
@@ -80,6 +68,7 @@ class Window:
         self.poses = np.tile(np.eye(4), (SLOTS, 1, 1))
         self.mounts = np.tile(frame.mounts, (SLOTS, 1, 1, 1))
         self._visual = 6 * SLOTS + CALIBRATION * len(frame.rig)
+        self._columns = _columns_after(self._visual)
         self._calibration = Calibration(frame.rig, frame.delays_s)
         self.calibration_errors: Array = np.diag(self._calibration.sigmas)
         self._corrections = np.zeros((len(frame.rig), CALIBRATION))
@@ -87,7 +76,7 @@ class Window:
             self._corrections[:] = before._corrections
         self._first_corrections = self._corrections.copy()
         self.landmarks = Landmarks.none(self._corrections)
-        self._views = self._unsorted = _NO_VIEWS
+        self._views, self._solver = Views.with_room(0), Solver()
         self._values = np.zeros(4 + 9 * SLOTS)
         self.covariance: Array = np.zeros((13, 13))
         self.scale_sigma = 0.0
@@ -138,9 +127,8 @@ class Window:
         if len(self.rejected) > 1:
             strays = np.concatenate(self.rejected)
             self.rejected = [strays[self.landmarks.rows_of(strays) >= 0]]
-        labels = measurements.labels
-        self._unsorted = Views(labels, np.full(len(labels), slot), *measurements[1:])
-        self.landmarks = self.landmarks.with_new(self._unsorted, pose @ frame.mounts)
+        self._views = self._views.with_keyframe(slot, measurements)
+        self.landmarks = self.landmarks.with_new(measurements, pose @ frame.mounts)
         return self.newest
 
     def copy(self) -> "Window":
@@ -150,15 +138,15 @@ class Window:
         other._corrections, other._values = self._corrections.copy(), self._values.copy()
         return other
 
-    def adjust(self, noise: Noise, rounds: int = 1, helpers: Executor | None = None) -> None:
+    def adjust(self, noise: Noise, rounds: int = 1) -> None:
         """Adjust, drop outliers, and make room for the next keyframe. Few lines hold the GIL."""
         corrects = self._shows_calibration and len(self._calibration.free) > 0
         scales = _FROM_AFAR_PX
         if rounds == 1 and self.newest.has_depth:  # the correction below is a step too
             scales = np.zeros(_STEPS_FROM_NEAR - corrects)
-        bundle, views = self._bundle(self.landmarks)
-        self._views, self._unsorted = views, _NO_VIEWS
-        solver, free = Solver(bundle, noise.sigma_px, helpers), self._unknowns(self.keyframes[0])
+        old, solver, free = self.landmarks, self._solver, self._unknowns(self.keyframes[0])
+        owners = old.rows_of(self._views.labels)
+        solver.load(self._bundle(old.frames, old.parameters, owners), noise.sigma_px)
         for _ in range(rounds):
             hessian, gradient = self._other_terms(len(self.keyframes))
             step = solver.adjust(hessian, gradient, free, np.maximum(scales, noise.scale_px))
@@ -172,13 +160,18 @@ class Window:
             step = self._calibration.step(hessian, gradient, free, 6 * SLOTS, moved)
             solver.take(step)
             self._follow(step)
-        sensitivities = solver.moves(self._find_uncertainty(hessian))
-        seen_in = drop_outliers(views, bundle.starts, solver.errors, noise.limit_px)
-        adjusted = bundle.parameters, solver.information, sensitivities, self._corrections
-        landmarks = Landmarks(self.landmarks.labels, bundle.frames, *adjusted)
-        if len(self.keyframes) == SLOTS:
-            seen_in[self._drop_oldest(landmarks, bundle.starts, seen_in, noise)] = 0
-        self.landmarks = landmarks.take(seen_in != 0).tamed()
+        follows, (parameters, errors) = self._find_uncertainty(hessian), solver.results()
+        seen_in = drop_outliers(self._views, owners, len(old), errors, noise.limit_px)
+        first, last = 1 << self.keyframes[0].slot, 1 << self.newest.slot
+        is_full = len(self.keyframes) == SLOTS
+        ends = (seen_in & (first | last) == first) & is_full
+        (kept,) = ((seen_in != 0) & ~ends).nonzero()
+        points = old.labels[kept], old.frames.take(kept, 0), parameters.take(kept, 0)
+        adjusted = *solver.landmarks(kept, follows), self._corrections
+        self.landmarks = Landmarks(*points, *adjusted).tamed()
+        if is_full:
+            leaving = take_out(self._views, owners, ends)
+            self._drop_oldest(self._bundle(old.frames, parameters, leaving), noise)
         newest, slots = self.newest, sum(1 << each.slot for each in self.keyframes)
         self.sightings = with_keyframe(
             self.sightings, newest.tracks, newest.slot, self.landmarks.index, slots
@@ -214,7 +207,7 @@ class Window:
         self.camera_from_imu = camera_from_imu
         more = 0, self._visual + len(self._values) - len(self._pull)
         self._prior, self._pull = np.pad(self._prior, more), np.pad(self._pull, more)
-        columns = np.append(self._columns(keyframe)[6:], self._visual + np.arange(4))
+        columns = self._columns[keyframe.slot, 6:]
         self._prior[np.ix_(columns, columns)] += information
         self._first_inertial_ns = keyframe.stamp_ns
 
@@ -242,88 +235,69 @@ class Window:
         if self.camera_from_imu is not None:
             self._values += step[self._visual :]
 
-    def _columns(self, keyframe: WindowFrame) -> NDArray[np.intp]:
-        motion = self._visual + 4 + 9 * keyframe.slot
-        return np.concatenate([6 * keyframe.slot + np.arange(6), motion + np.arange(9)])
-
     def _unknowns(self, held: WindowFrame) -> NDArray[np.intp]:
         """All but the calibration and one pose."""
-        slots = [each.slot for each in self.keyframes if each is not held]
-        columns = _POSE_COLUMNS[slots].ravel()
+        poses = self._columns[[each.slot for each in self.keyframes if each is not held], :6]
         if self.camera_from_imu is None:
-            return columns
-        motions = [self._columns(each)[6:] for each in self.inertial_keyframes]
-        return np.concatenate([columns, *motions, self._visual + np.arange(4)])
+            return poses.ravel()
+        motions = self._columns[[each.slot for each in self.inertial_keyframes], 6:15]
+        return np.concatenate([poses.ravel(), motions.ravel(), self._columns[0, 15:]])
 
-    def _bundle(self, landmarks: Landmarks) -> tuple[Bundle, Views]:
-        parts = self._views, self._unsorted
-        views, starts = by_landmark(parts, landmarks.index, len(landmarks))
-        weak = UNKNOWN_INFORMATION[None].repeat(len(landmarks), 0), np.empty((len(landmarks), 3, 0))
-        # Its own mean, so that the prior only damps. A fixed one would pull at one camera's scale.
-        parameters = landmarks.parameters.copy()
-        points = landmarks.frames, parameters, parameters, *weak
-        return Bundle(
-            self.poses, self.mounts, *points, starts, *views[1:], self._corrections
-        ), views
+    def _bundle(self, frames: Array, parameters: Array, owners: NDArray[np.intp]) -> Bundle:
+        seen = owners, *self._views[1:]
+        return Bundle(self.poses, self.mounts, frames, parameters, *seen, self._corrections)
 
     def _other_terms(self, keyframes: int) -> tuple[Array, Array]:
         """The Hessian and gradient of the prior, and of the IMU between so many of the oldest."""
         hessian, gradient = self._prior.copy(), self._pull.copy()
         if self.camera_from_imu is None:
             return hessian, gradient
-        shared = self._visual + np.arange(4)
-
-        def add(columns: NDArray[np.intp], residual: Array, jacobian: Array) -> None:
-            hessian[np.ix_(columns, columns)] += jacobian.T @ jacobian
-            gradient[columns] += jacobian.T @ residual
-
         for first, second in zip(self.keyframes, self.keyframes[1:keyframes], strict=False):
             if second.inertia:
                 i, j = first.slot, second.slot
                 states = self.poses[i], self.motions[i], self.poses[j], self.motions[j]
-                columns = np.concatenate([self._columns(first), self._columns(second), shared])
-                add(columns, *imu_term(second.inertia, self.camera_from_imu, *states, self.shared))
+                term = imu_term(second.inertia, self.camera_from_imu, *states, self.shared)
+                columns = np.concatenate([self._columns[i, :15], self._columns[j]])
+                add_term(hessian, gradient, columns, *term)
         if keyframes == len(self.keyframes):
             length = np.asarray(np.linalg.norm(self.shared[:3], keepdims=True))
-            slope = self.shared[None, :3] / length
-            add(shared[:3], (length - _GRAVITY) / _GRAVITY_SIGMA, slope / _GRAVITY_SIGMA)
+            error, slope = length - _GRAVITY, self.shared[None, :3] / length
+            term = error / _GRAVITY_SIGMA, slope / _GRAVITY_SIGMA
+            add_term(hessian, gradient, self._columns[0, 15:18], *term)
         return hessian, gradient
 
     def _find_uncertainty(self, hessian: Array) -> Array:
         """Set `covariance` and `scale_sigma`. Return how the unknowns follow the calibration."""
-        free = self._unknowns(self.newest)
-        covariance, follows, information = uncertainty(hessian, free, 6 * SLOTS, self._visual)
+        first, free = self.keyframes[0].slot, self._unknowns(self.newest)
+        wanted = self._columns[first, :3]
         if self.camera_from_imu is not None:
-            columns = np.append(self._columns(self.newest)[6:], self._visual + np.arange(4))
-            self.covariance = covariance[np.ix_(columns, columns)]
-        oldest = self.poses[self.keyframes[0].slot]
-        way = oldest[:3, :3].T @ (self.pose[:3, 3] - oldest[:3, 3])
-        own = slice(6 * self.keyframes[0].slot, 6 * self.keyframes[0].slot + 3)
+            wanted = np.concatenate([wanted, self._columns[self.newest.slot, 6:]])
+        found = uncertainty(hessian, free, wanted, 6 * SLOTS, self._visual)
+        (covariance, follows, information), oldest = found, self.poses[first]
+        if self.camera_from_imu is not None:
+            self.covariance = covariance[3:, 3:]
+        way = (self.pose[:3, 3] - oldest[:3, 3]) @ oldest[:3, :3]
         # Over a short way, the noise of the poses themselves would pass for an error of scale.
         squared = way @ way + (0.1 / max(self.landmarks.median_inverse_range, 1e-3)) ** 2
-        self.scale_sigma = float(abs(way @ covariance[own, own] @ way) ** 0.5 / squared)
+        self.scale_sigma = float(abs(way @ covariance[:3, :3] @ way) ** 0.5 / squared)
         if self._shows_calibration:
             self.calibration_errors = self._calibration.errors(information)
         return follows
 
-    def _drop_oldest(
-        self,
-        landmarks: Landmarks,
-        starts: NDArray[np.int64],
-        seen_in: NDArray[np.int64],
-        noise: Noise,
-    ) -> NDArray[np.bool_]:
-        """Return which landmarks leave with it. `seen_in` has a bit for each slot."""
-        oldest = self.keyframes[0]
-        ends = seen_in & (1 << oldest.slot | 1 << self.newest.slot) == 1 << oldest.slot
-        bundle, _ = self._bundle(landmarks.take(ends))
-        system = linearise(bundle, noise.scale_px, noise.sigma_px, True)
+    def _drop_oldest(self, leaving: Bundle, noise: Noise) -> None:
+        """Make a prior of it, and of the landmarks that are `leaving` with it."""
+        self._solver.load(leaving, noise.sigma_px)
+        hessian, gradient = self._solver.linearise(noise.scale_px, with_calibration=True)
         self._prior, self._pull = self._other_terms(2)
-        self._prior[: self._visual, : self._visual] += system.hessian
-        self._pull[: self._visual] += system.gradient
-        gone = self._columns(oldest)
+        self._prior[: self._visual, : self._visual] += hessian
+        self._pull[: self._visual] += gradient
+        oldest = self.keyframes.pop(0)
+        gone = self._columns[oldest.slot, :15]
         marginalise(self._prior, self._pull, gone[gone < len(self._pull)])
-        del self.keyframes[0]
-        views = self._views
-        views.labels[(views.slots == oldest.slot) | ends.repeat(np.diff(starts))] = -1
-        return np.asarray(ends)
+        self._views.drop(oldest.slot)
+
+
+def _columns_after(visual: int) -> NDArray[np.intp]:
+    """For each slot, the unknowns of its pose (6), of its motion (9), and the shared ones (4)."""
+    poses, motions = (np.arange(size * SLOTS).reshape(SLOTS, size) for size in (6, 9))
+    return np.hstack([poses, visual + 4 + motions, np.tile(visual + np.arange(4), (SLOTS, 1))])

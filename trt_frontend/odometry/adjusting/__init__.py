@@ -1,0 +1,1 @@
+"""The solver of a window's bundle adjustment."""
