@@ -249,8 +249,8 @@ def install_interfaces(environment: Environment, retry: bool) -> None:
 def compile_tracker(environment: Environment) -> None:
     """Numba keeps the result, which the first frame would otherwise wait minutes for."""
     print("Compiling the tracker")
-    script = "from trt_frontend import Tracker; Tracker(device='cpu').warm_up()"
-    script += "; from trt_frontend import LoopCloser; LoopCloser.warm_up()"
+    script = "from trt_frontend import LoopCloser, OrbExtractor, Tracker; LoopCloser.warm_up()"
+    script += "; OrbExtractor(device='cpu'); Tracker(device='cpu').warm_up()"
     if output_of(environment.python, "-c", script) is None:
         print("The tracker could not be compiled: `trt-frontend odometry` will say why")
 

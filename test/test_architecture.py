@@ -60,6 +60,21 @@ def test_importing_the_package_and_its_commands_loads_nothing_heavy():
     assert "cuda.bindings" not in loaded
 
 
+def test_without_numba_orb_runs_and_the_other_stages_say_what_they_need():
+    script = """
+import sys
+sys.modules["numba"] = sys.modules["llvmlite"] = None
+import numpy as np, pytest
+from trt_frontend import FrontendError, LoopCloser, OrbExtractor, Tracker
+image = np.random.default_rng(0).integers(0, 256, (99, 99), np.uint8)
+assert len(OrbExtractor(device="cpu").extract(image)) > 100
+for stage in Tracker, LoopCloser:
+    with pytest.raises(FrontendError, match="pip install numba"):
+        stage(device="cpu").warm_up()
+"""
+    subprocess.run([sys.executable, "-c", script], check=True)
+
+
 def test_annotations_that_numpy_1_21_cannot_evaluate_are_postponed():
     pytest.importorskip("rclpy")
     script = PACKAGE.parent / "test/support/imports.py"

@@ -5,14 +5,23 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
-import numba
-from numba.extending import register_jitable
+from trt_frontend.errors import FrontendError
+
+try:
+    import numba
+    from numba.extending import register_jitable
+except ImportError as error:
+    raise FrontendError(
+        f"tracking and loop closure need Numba ({error}): run `make install`, or pip install numba"
+    ) from error
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 # Numba notices changes only in a function's own file. These are the others that it may use.
 _SHARED = (
     "compiled.py",
+    "features/orb/pattern.py",
+    "features/orb/pyramid.py",
     "geometry/algebra.py",
     "geometry/blocks.py",
     "geometry/vectors.py",
@@ -51,6 +60,11 @@ def brief(function: Function) -> Function:
     return _cached(function, frees_gil=False)
 
 
+def exact(function: Function) -> Function:
+    """As `compiled`, with each operation rounded as it is written."""
+    return _cached(function, frees_gil=True, fastmath=False)
+
+
 def part(function: Function) -> Function:
     """For what only compiled code calls. Python gets the function as it is written."""
     return cast(Function, register_jitable(**_OPTIONS)(function))
@@ -61,7 +75,7 @@ def inner(function: Function) -> Function:
     return cast(Function, register_jitable(_nrt=False, forceinline=True, **_OPTIONS)(function))
 
 
-def _cached(function: Function, frees_gil: bool) -> Function:
+def _cached(function: Function, frees_gil: bool, **more: Any) -> Function:
     function.__qualname__ += f"_{_VERSION:x}"  # names the cache's files
-    options = {"cache": True, "nogil": frees_gil, "no_cfunc_wrapper": True, **_OPTIONS}
+    options = {"cache": True, "nogil": frees_gil, "no_cfunc_wrapper": True, **_OPTIONS, **more}
     return cast(Function, numba.njit(function, **options))

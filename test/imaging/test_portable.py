@@ -3,7 +3,8 @@ import numpy as np
 import pytest
 from support.quality import noise
 
-from trt_frontend.features.orb.cpu import angle_degrees, blur, cosine_and_sine
+from trt_frontend.features.orb.cpu import angle_degrees, cosine_and_sine
+from trt_frontend.features.orb.plain import blur
 from trt_frontend.imaging.grey import bgr_to_grey, clahe
 from trt_frontend.imaging.portable import Portable
 from trt_frontend.imaging.resize import resize

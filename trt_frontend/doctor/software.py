@@ -18,6 +18,7 @@ _LIBRARIES = {
     "cv2": ("opencv-python-headless", "everything"),
     "PIL": ("Pillow", "image files and compressed images"),
     "yaml": ("PyYAML", "calibration files"),
+    "numba": ("numba", "tracking and loop closure"),
     "onnx": ("onnx", "networks"),
     "onnxruntime": ("onnxruntime", "networks on the CPU, and verifying engines"),
     "safetensors": ("safetensors", "checkpoints"),

@@ -1,4 +1,4 @@
-"""The GPU against the CPU on seeded random sizes, content, parameters, masks and strides."""
+"""The GPU and the compiled loops against NumPy, on random images, parameters, masks and strides."""
 
 import cv2
 import numpy as np
@@ -7,6 +7,7 @@ from support.arrays import restrided
 from support.quality import assert_identical
 
 from trt_frontend import OrbExtractor
+from trt_frontend.features.orb import cpu, plain, quick
 
 
 def random_options(random):
@@ -31,12 +32,15 @@ def random_content(random, width, height, channels):
 
 
 @pytest.mark.parametrize("seed", range(12))
-def test_any_view_on_any_device_gives_the_cpus_bytes_for_a_plain_copy(device, seed):
+def test_any_view_on_any_device_gives_numpys_bytes_for_a_plain_copy(device, seed, monkeypatch):
     random = np.random.default_rng(seed)
     options = random_options(random)
-    tested, oracle = OrbExtractor(device=device, **options), OrbExtractor(device="cpu", **options)
+    assert cpu.quickest_loops() is quick
+    tested = OrbExtractor(device=device, **options)
+    monkeypatch.setattr(cpu, "quickest_loops", lambda: plain)
+    oracle = OrbExtractor(device="cpu", **options)
     counts = []
-    while len(counts) < (8 if device == "cuda" else 4) or not any(counts):
+    while len(counts) < 8 or not any(counts):
         assert len(counts) < 50
         width, height = map(int, random.integers(1, 330, 2))
         image = random_content(random, width, height, [(), (), (3,), (4,)][random.integers(4)])

@@ -8,6 +8,8 @@ import numpy as np
 
 DISC_HALF_WIDTHS = (15, 15, 15, 15, 14, 14, 14, 13, 13, 12, 11, 10, 9, 8, 6, 3)
 """The orientation disc, by distance of the row from the centre."""
+BLUR_TAPS = (18, 34, 48, 56, 48, 34, 18)
+"""A Gaussian of sigma 2, in units of 2^-8."""
 
 # fmt: off
 PAIRS = np.array([  # x0, y0, x1, y1
