@@ -3,7 +3,7 @@
 import contextlib
 import logging
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache, partial
 from typing import TYPE_CHECKING, Any, TypeVar
@@ -80,6 +80,7 @@ class Frontend:
 
     The tracker needs features and the second image mostly on keyframes. Only those get features,
     and tracks in that image. With `every_frame` or loop closure all do, and poses are the same.
+    `on_pose` gets each pose before the rest of its frame's work, as in `Tracker.process`.
 
     In place of a name, a file or True, a stage may be a ready-made object, which `close` leaves
     open. Any but the extractor may also be a dictionary of its arguments.
@@ -101,13 +102,14 @@ class Frontend:
         robot: str = "robot",
         base_from_camera: Pose | None = None,
         every_frame: bool = False,
+        on_pose: Callable[[Estimate], object] | None = None,
         **options: object,
     ) -> None:
         if not isinstance(rig, Rig | None):
             raise ParameterError(f"rig must be a Rig, as from Rig.load(FILE), not {rig!r:.80}")
         self.rig, self.robot, self._device = rig, robot, device
         self._masks = mask if isinstance(mask, Masks) else Masks(mask)
-        self.base_from_camera = base_from_camera
+        self.base_from_camera, self.on_pose = base_from_camera, on_pose
         self._count, self._is_closed, self._owned = 0, False, contextlib.ExitStack()
         self._warn_once = lru_cache(maxsize=16)(_log.warning)
         self._stereo_watch = StereoWatch()
@@ -236,7 +238,7 @@ class Frontend:
                 views = [views[0], None]
         mount, more["depth"] = self.base_from_camera, rig.in_known_units(more["depth"])
         more |= {"rig": rig, "base_from_camera": mount, "full_stereo": self._every_frame}
-        tracked = self.tracker.process(stamp_ns, views, **more)
+        tracked = self.tracker.process(stamp_ns, views, on_pose=self.on_pose, **more)
         for problem in *self._stereo_watch.problems(rig, views), *tracked.problems:
             self._warn_once(problem)
         return tracked

@@ -69,6 +69,35 @@ def test_few_images_are_extracted_and_all_tracks_have_depth(device):
         assert np.nanmedian(np.abs(errors)) < 0.02
 
 
+@pytest.mark.parametrize("planar", [False, True])
+def test_each_pose_is_announced_once_and_before_its_frame_is_extracted(device, planar):
+    def note(estimate):
+        announced.append((estimate, extractor.calls))
+
+    extractor, announced, early = CountingOrb(device=device), [], 0
+    options = {"tracker": {"planar": planar}, "on_pose": note}
+    frontend = Frontend(SMALL_ROOM.rig, extractor, device, **options)
+    for number, index in enumerate([*range(12), None, 12, 13]):
+        estimate = frontend.process(number * STEP_NS, images(index)).odometry
+        assert [each for each, _ in announced] == ([estimate] if estimate else [])
+        early += sum(calls < extractor.calls for _, calls in announced)
+        announced.clear()
+    assert early >= 1
+
+
+def test_an_error_of_the_listener_is_raised_and_harms_no_later_pose():
+    def fail(estimate):
+        raise OSError("the controller is gone")
+
+    expected = play(Frontend(SMALL_ROOM.rig, device="cpu"), range(12))[-1].odometry
+    frontend = Frontend(SMALL_ROOM.rig, device="cpu", on_pose=fail)
+    for number in range(11):
+        with pytest.raises(OSError, match="the controller is gone"):
+            frontend.process(number * STEP_NS, images(number))
+    frontend.on_pose = None
+    assert np.array_equal(frontend.process(11 * STEP_NS, images(11)).odometry.pose, expected.pose)
+
+
 def test_frames_go_on_beside_an_adjustment_and_its_pace_changes_no_pose(monkeypatch):
     def poses():
         frontend = Frontend(SMALL_ROOM.rig, device="cpu")

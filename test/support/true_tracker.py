@@ -35,7 +35,7 @@ class Truth:
     def reset(self):
         self._origin, self.resets = None, self.resets + 1
 
-    def process(self, stamp_ns, views, *, rig, **given):
+    def process(self, stamp_ns, views, *, rig, on_pose, **given):
         given["thread"] = threading.current_thread().name
         self.calls.append(SimpleNamespace(stamp_ns=stamp_ns, views=views, rig=rig, **given))
         assert self.may_finish.wait(60)
@@ -47,6 +47,7 @@ class Truth:
         pose = self._origin @ self.simulation.pose(stamp_ns)
         twist = self.simulation.twist(stamp_ns)
         estimate = Estimate(stamp_ns, pose, SPREAD * len(self.calls), twist, SPREAD.copy(), 99)
+        on_pose(estimate)
         each = tuple(tracks[n] if view else None for n, view in enumerate(views))
         inertial = self._inertial(estimate, rig) if rig.imu else None
         return TrackedFrame(tracks[0], estimate, "tracking", each, inertial, self.problems)

@@ -1,5 +1,6 @@
 """Metric odometry at two rates: a pose for every frame, and the window for every keyframe."""
 
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
@@ -37,6 +38,7 @@ _FIRST_VELOCITY_ROUNDS = 2
 _INLIERS_TO_GO_ON = 6  # times `min_inliers`, for frames to do without a keyframe's new landmarks
 
 Outcome = tuple[Seen, Estimate | None]
+Announce = Callable[[Estimate], None]
 
 
 @dataclass(eq=False)
@@ -69,7 +71,8 @@ class Odometry:
         self._former: Map | None = None
         self._course, self._seen_ns, self._noise = Course(0, np.eye(4)), 0, Noise(1.0)
 
-    def update(self, frame: RigFrame, options: TrackerParameters) -> Outcome:
+    def update(self, frame: RigFrame, options: TrackerParameters, announce: Announce) -> Outcome:
+        """An estimate that is known before a frame's work is done goes to `announce` at once."""
         is_other_rig = self._map and len(self._map.window.rig) != len(frame.rig)
         if self._adjustment and (
             not self._adjustment.earlier or is_other_rig or frame.has_late_views
@@ -95,7 +98,7 @@ class Odometry:
                 finder, found = self._place_late_views(finder, found)
             if by_wheels:
                 self.wheels.check(self._course, by_wheels.pose, frame.stamp_ns, found.fit.pose)
-            seen, estimate = self._advance(finder, found)
+            seen, estimate = self._advance(finder, found, announce)
         else:
             seen, estimate = self._go_on_blind(finder, found)
         return self._associator.keep(frame, seen, options), estimate
@@ -184,57 +187,50 @@ class Odometry:
                     self._map.window, finder, found = window, moving, better
         return finder, found
 
-    def _advance(self, finder: Finder, found: Finding) -> Outcome:
+    def _advance(self, finder: Finder, found: Finding, announce: Announce) -> Outcome:
         """The cameras give the pose."""
         assert self._map
-        frame, here, window = finder.frame, self._map, self._map.window
+        frame, here = finder.frame, self._map
         will_move = here.is_metric and not here.drift
-        seen, ended = found.seen.split(found.fit.agrees)
-        is_keyframe = will_move or self._is_keyframe(finder, found, seen)
+        is_keyframe = will_move or self._is_keyframe(finder, found)
         if is_keyframe and (adjustment := self._adjustment):
             self._take_up_adjustment()
-            window = here.window
-            found = finder.in_stereo(window, found, adjustment.corrected(found.fit.pose))
+            found = finder.in_stereo(here.window, found, adjustment.corrected(found.fit.pose))
         elif is_keyframe:
-            found = finder.in_stereo(window, found)
-        if is_keyframe:
-            seen, ended = found.seen.split(found.fit.agrees)
+            found = finder.in_stereo(here.window, found)
+        window, fit, doubt, estimate = here.window, found.fit, found.doubt, None
+        earlier = self._adjustment.earlier if self._adjustment else here.drift
+        if (drift := earlier and earlier.measured(fit, window, doubt)) and self.trail:
+            estimate = self.trail.extend(frame.stamp_ns, drift, fit.inliers, fit.covariance, doubt)
+            announce(estimate)
+            self._former = None
+
+        seen, ended = found.seen.split(fit.agrees)
         window.rejected += ended
-        fit = found.fit
         self._course = self._course.to(frame.stamp_ns, fit.pose)
         self._seen_ns, self._noise = frame.stamp_ns, finder.noise.after(fit.noise_px)
         self.fusion.correct(fit)
         self.fusion.observe(frame.stamp_ns, None if will_move else fit.pose, here.is_metric)
-        doubt = found.doubt
-        earlier = self._adjustment.earlier if self._adjustment else here.drift
-        drift = earlier and earlier.measured(fit, window, doubt)
-
-        if is_keyframe:
-            seen = self._add_keyframe(finder, finder.complete(window, seen, fit), fit.pose, drift)
-            if (
-                not self.fusion.state
-                and self.fusion.start(window, here.is_metric)
-                and not here.is_metric
-            ):
-                here.is_metric, self._course = True, Course(frame.stamp_ns, window.pose)
-            if here.is_metric and not drift:
-                self._adjust_now(rounds=3)
-                return seen, self._place(frame, fit.inliers)
-            is_plain = frame.has_depth and not (frame.has_late_views or self.fusion.is_wanted)
-            is_rich = fit.inliers >= _INLIERS_TO_GO_ON * finder.options.min_inliers
-            self._start_adjustment(earlier if is_plain and is_rich else None)
-        else:
+        if not is_keyframe:
             self._served += 1
-        if not (drift and self.trail):
-            return seen, None
-        self._former = None
-        return seen, self.trail.extend(frame.stamp_ns, drift, fit.inliers, fit.covariance, doubt)
+            return seen, estimate
+        seen = self._add_keyframe(finder, finder.complete(window, seen, fit), fit.pose, drift)
+        has_started = not self.fusion.state and self.fusion.start(window, here.is_metric)
+        if has_started and not here.is_metric:
+            here.is_metric, self._course = True, Course(frame.stamp_ns, window.pose)
+        if here.is_metric and not drift:
+            self._adjust_now(rounds=3)
+            return seen, self._place(frame, fit.inliers)
+        is_plain = frame.has_depth and not (frame.has_late_views or self.fusion.is_wanted)
+        is_rich = fit.inliers >= _INLIERS_TO_GO_ON * finder.options.min_inliers
+        self._start_adjustment(earlier if is_plain and is_rich else None)
+        return seen, estimate
 
-    def _is_keyframe(self, finder: Finder, found: Finding, seen: Seen) -> bool:
+    def _is_keyframe(self, finder: Finder, found: Finding) -> bool:
         assert self._map
         longest_ns = INTERVAL_NS if self._map.is_metric else SHORT_INTERVAL_NS
         times = self._course.stamp_ns, longest_ns if self.fusion.is_wanted else None
-        where = self._map.window, finder.frame, seen, found.fit
+        where = self._map.window, finder.frame, found.seen, found.fit
         return found.rival is not None or is_due(*where, *times, finder.options)
 
     def _go_on_blind(self, finder: Finder, found: Finding | None) -> Outcome:
@@ -250,7 +246,9 @@ class Odometry:
         if old and found and self.fusion.state and found.fit.tracked >= 2 * options.min_inliers:
             # One camera gets depth only as it moves, which the IMU measures meanwhile.
             seen = found.seen.keep(found.fit.agrees)
-            if is_due(old.window, frame, seen, found.fit, last_ns, SHORT_INTERVAL_NS, options):
+            if is_due(
+                old.window, frame, found.seen, found.fit, last_ns, SHORT_INTERVAL_NS, options
+            ):
                 seen = self._add_keyframe(finder, seen, found.fit.pose, drift)
                 self._start_adjustment()
         else:

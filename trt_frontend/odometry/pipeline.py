@@ -1,7 +1,8 @@
 """What is behind `Tracker`: it checks a frame, runs the odometry on it, and words the result."""
 
 import copy
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
 
@@ -15,6 +16,7 @@ from trt_frontend.geometry.rig import Rig, rig_of
 from trt_frontend.odometry import rehearsal
 from trt_frontend.odometry.adjusting.uncertainty import marginalise
 from trt_frontend.odometry.depth_image import check_unit, require_registered
+from trt_frontend.odometry.estimate import Estimate
 from trt_frontend.odometry.estimator import Odometry
 from trt_frontend.odometry.frame import RigFrame, layout_of
 from trt_frontend.odometry.ground.planar import LEVEL_CAMERA, Planar
@@ -30,6 +32,25 @@ from trt_frontend.tracking.parameters import TrackerParameters
 from trt_frontend.tracking.picture import Picture
 
 _LONGEST_DELAY_S = 1.0
+
+
+@dataclass
+class _Outlet:
+    """Hands one frame's estimate to the caller, whose error must wait until the frame is done."""
+
+    planar: Planar | None
+    base_from_camera: Pose
+    on_pose: Callable[[Estimate], object] | None
+    estimate: Estimate | None = None
+    error: Exception | None = None
+
+    def announce(self, found: Estimate) -> None:
+        self.estimate = self.planar.flatten(found, self.base_from_camera) if self.planar else found
+        if self.on_pose:
+            try:
+                self.on_pose(self.estimate)
+            except Exception as error:
+                self.error = error
 
 
 class Pipeline:
@@ -113,6 +134,7 @@ class Pipeline:
         base_from_camera: Pose | None,
         options: TrackerParameters,
         full_stereo: bool,
+        on_pose: Callable[[Estimate], object] | None = None,
     ) -> TrackedFrame:
         if base_from_camera is not None:
             base_from_camera = _checked_mount(
@@ -123,18 +145,22 @@ class Pipeline:
         odometry, self._last_ns, self._rig = self._odometry, frame.stamp_ns, frame.rig
         odometry.fusion.add(frame.rig, imu)
         odometry.wheels.add(wheels, base_from_camera)
-        seen, estimate = odometry.update(frame, options)
-        inertial = (
-            odometry.fusion.published(estimate.pose, estimate.covariance) if estimate else None
-        )
+        mount = LEVEL_CAMERA if base_from_camera is None else base_from_camera
+        outlet = _Outlet(self._planar if options.planar else None, mount, on_pose)
+        seen, found = odometry.update(frame, options, outlet.announce)
+        if found and not outlet.estimate:
+            outlet.announce(found)
+        if outlet.error:
+            raise outlet.error
+        estimate = outlet.estimate
+        inertial = odometry.fusion.published(found.pose, found.covariance) if found else None
         problems = [odometry.fusion.problem, odometry.wheels.problem]
         if options.planar and estimate:
             if base_from_camera is None:
                 problems.append(
                     "planar mode takes the camera as level: its pose on the base is not known"
                 )
-            mount = LEVEL_CAMERA if base_from_camera is None else base_from_camera
-            estimate, inertial = self._planar.flatten(estimate, inertial, mount)
+            inertial = inertial and self._planar.moved(inertial)
 
         frame = frame.moving(estimate.velocity) if estimate else frame
         seen = odometry.in_stereo(frame, seen, options) if full_stereo else seen

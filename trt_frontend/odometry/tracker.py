@@ -1,6 +1,6 @@
 """The public tracker: one frame's way from keypoints to tracks and a pose."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -69,6 +69,7 @@ class Tracker(Processor[TrackerParameters, "Pipeline"]):
         wheels: Sequence[WheelSample] = (),
         base_from_camera: Pose | None = None,
         full_stereo: bool = True,
+        on_pose: Callable[[Estimate], object] | None = None,
     ) -> TrackedFrame:
         """Take the next frame: a view for each camera of the rig, or None where one is missing.
 
@@ -82,12 +83,15 @@ class Tracker(Processor[TrackerParameters, "Pipeline"]):
 
         Without `full_stereo`, the tracks are sought in the second camera only where the pose needs
         that, mostly on keyframes, and their `points` are otherwise the map's. Poses are the same.
+
+        `on_pose` gets the result's `odometry`, if any, as soon as that is known: before a
+        keyframe's features are extracted. It runs on this thread, and must not call the tracker.
         """
         with self._lock, (pipeline := self._open_pipeline()).flow:
             frame = pipeline.prepare(stamp_ns, views, rig, depth, stamps_ns, full_stereo)
             try:
                 samples = imu, wheels, base_from_camera
-                return pipeline.run(frame, *samples, self.parameters, full_stereo)
+                return pipeline.run(frame, *samples, self.parameters, full_stereo, on_pose)
             finally:
                 for picture in filter(None, frame.pictures):
                     picture.release()

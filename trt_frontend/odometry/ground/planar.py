@@ -24,9 +24,7 @@ class Planar:
         self._last: Pose | None = None
         self._flat: Pose = np.eye(4)
 
-    def flatten(
-        self, estimate: Estimate, inertial: InertialState | None, base_from_camera: Pose
-    ) -> tuple[Estimate, InertialState | None]:
+    def flatten(self, estimate: Estimate, base_from_camera: Pose) -> Estimate:
         camera_from_base = invert(base_from_camera)
         if self._last is None:
             self._last, self._flat = estimate.pose, estimate.pose
@@ -43,21 +41,18 @@ class Planar:
             return np.asarray(keep @ covariance @ keep.T + rocking * _ROCKING_VARIANCE)
 
         velocity = keep @ estimate.velocity, estimate.velocity_covariance
-        if inertial:
-            inertial = _moved(inertial, self._flat @ invert(estimate.pose))
         figures = self._flat, in_plane(estimate.covariance), *velocity
-        return Estimate(
-            estimate.stamp_ns, *figures, estimate.inliers, estimate.follows_gap
-        ), inertial
+        return Estimate(estimate.stamp_ns, *figures, estimate.inliers, estimate.follows_gap)
 
-
-def _moved(state: InertialState, change: Pose) -> InertialState:
-    rotation, turn = change[:3, :3], np.eye(18)
-    turn[6:9, 6:9] = turn[15:, 15:] = rotation
-    return replace(
-        state,
-        pose=change @ state.pose,
-        velocity=rotation @ state.velocity,
-        gravity=rotation @ state.gravity,
-        covariance=turn @ state.covariance @ turn.T,
-    )
+    def moved(self, state: InertialState) -> InertialState:
+        """Move the IMU's state as the last estimate was moved."""
+        assert self._last is not None
+        change, turn = self._flat @ invert(self._last), np.eye(18)
+        turn[6:9, 6:9] = turn[15:, 15:] = rotation = change[:3, :3]
+        return replace(
+            state,
+            pose=change @ state.pose,
+            velocity=rotation @ state.velocity,
+            gravity=rotation @ state.gravity,
+            covariance=turn @ state.covariance @ turn.T,
+        )

@@ -1,13 +1,15 @@
 """Which frames become keyframes."""
 
 import numpy as np
+from numpy.typing import NDArray
 
+from trt_frontend.compiled import brief
 from trt_frontend.geometry.algebra import distance
 from trt_frontend.odometry.frame import RigFrame
 from trt_frontend.odometry.locating.fit import Fit
 from trt_frontend.odometry.measuring import Seen
 from trt_frontend.odometry.window.window import Window
-from trt_frontend.tracking.labels import rows_in
+from trt_frontend.tracking.labels import Index, Labels, row_in
 from trt_frontend.tracking.parameters import TrackerParameters
 
 _SHARE_LEFT = 0.75
@@ -16,6 +18,7 @@ INTERVAL_NS = 400_000_000
 SHORT_INTERVAL_NS = 100_000_000
 """While one camera still has to find its scale, or its landmarks' depth."""
 _KEYPOINTS_PER_TRACK = 3  # the others are too near to one
+_ALL = np.empty(0, np.bool_)
 
 
 def is_due(
@@ -29,7 +32,7 @@ def is_due(
 ) -> bool:
     """Even at rest, an IMU needs one every `longest_ns`, and a camera with few tracks too.
 
-    `last_ns` is the stamp of the frame before.
+    `seen` are the tracks that `fit` has judged, and `last_ns` is the stamp of the frame before.
     """
     elapsed_ns = frame.stamp_ns - window.newest.stamp_ns
     if longest_ns and (not elapsed_ns or elapsed_ns >= longest_ns):
@@ -39,7 +42,7 @@ def is_due(
         return True
     way = distance(fit.pose, window.pose)
     return bool(
-        share_left(window, seen) < _SHARE_LEFT
+        share_left(window, seen, fit.agrees) < _SHARE_LEFT
         or way * window.landmarks.median_inverse_range > _PARALLAX
         or (fit.inliers < 2 * options.min_inliers and not longest_ns)
     )
@@ -53,7 +56,14 @@ def _has_few_tracks(window: Window, frame: RigFrame, options: TrackerParameters)
     return twice < len(views) * options.max_tracks and twice < sum(counts)
 
 
-def share_left(window: Window, seen: Seen) -> float:
-    """Of the newest keyframe's tracks."""
-    newest = window.newest
-    return np.count_nonzero(rows_in(newest.index, seen.labels()) >= 0) / max(newest.count, 1)
+def share_left(window: Window, seen: Seen, agrees: NDArray[np.bool_] = _ALL) -> float:
+    """Of the newest keyframe's tracks. Those that `agrees` says no of do not count."""
+    return _count_left(window.newest.index, seen.labels(), agrees) / max(window.newest.count, 1)
+
+
+@brief
+def _count_left(index: Index, labels: Labels, agrees: NDArray[np.bool_]) -> int:
+    count = 0
+    for n, label in enumerate(labels):
+        count += row_in(index, label) >= 0 and (n >= len(agrees) or agrees[n])
+    return count

@@ -115,8 +115,9 @@ class TrackerNode(FrontendNode[TrackerNodeParameters]):
             wheels=wheels,
             base_from_camera=base_from_camera,
             full_stereo=sends_tracks,
+            on_pose=partial(self._odometry.publish, camera_frame=rigs.frame, mount=mount),
         )
-        self._publish_pose(result, rig, mount)
+        self._follow_pose(result, rig)
         if sends_tracks:
             self._publish_tracks(result, clouds)
             self._overlay.publish(result.tracks, None if self._reference else views[0], bundle)
@@ -153,13 +154,12 @@ class TrackerNode(FrontendNode[TrackerNodeParameters]):
             return (), mount
         return self._motion.wheel_samples(bundle), mount
 
-    def _publish_pose(self, result: TrackedFrame, rig: Rig, mount: Pose | None) -> None:
+    def _follow_pose(self, result: TrackedFrame, rig: Rig) -> None:
         if not (estimate := result.odometry):
             self._odometry.mark_lost()
             self._inertial.stop()
             return
-        published = self._odometry.publish(estimate, self._rigs.frame, mount)
-        if result.inertial and rig.imu:
+        if result.inertial and rig.imu and (published := self._odometry.last):
             self._inertial.update(result.inertial, estimate, published, rig.imu.body_from_imu)
         else:
             self._inertial.stop()

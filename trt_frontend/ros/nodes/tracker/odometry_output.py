@@ -41,7 +41,7 @@ class Published:
 
 
 class OdometryOutput:
-    """Lives from configure to clean-up. Call from the worker."""
+    """Lives from configure to clean-up. Call from the worker. `last` is of the latest pose."""
 
     def __init__(self, node: FrontendNode[TrackerNodeParameters], mounts: Mounts) -> None:
         self._node, self._options, self._mounts = node, node.options, mounts
@@ -53,7 +53,7 @@ class OdometryOutput:
 
     def reset(self) -> None:
         """Make the next pose the origin, and mark it."""
-        self._last: Published | None = None
+        self.last: Published | None = None
         self._estimate: Estimate | None = None
         self._wanted: tuple[Pose, Covariance] | None = None
         self._is_break = True
@@ -65,8 +65,8 @@ class OdometryOutput:
     def set_pose(self, pose: Pose, covariance: Covariance) -> None:
         """Move the fixed frame so that this is the latest pose, or while lost the next."""
         self._wanted = pose, covariance
-        if self._last and self._estimate:
-            self._last = self._moved(self._last, self._estimate)
+        if self.last and self._estimate:
+            self.last = self._moved(self.last, self._estimate)
 
     def close(self) -> None:
         if self.broadcaster:
@@ -86,12 +86,12 @@ class OdometryOutput:
             )
             return None
 
-    def publish(self, estimate: Estimate, camera_frame: str, mount: Pose | None) -> Published:
+    def publish(self, estimate: Estimate, camera_frame: str, mount: Pose | None) -> None:
         """`mount` is what `find_mount` gave for this frame."""
         options, previous = self._options, self._estimate
         self._report_mount()
         now = self._follow(estimate, camera_frame, mount)
-        now = self._last = self._moved(now, estimate) if self._wanted else now
+        now = self.last = self._moved(now, estimate) if self._wanted else now
         self._estimate = estimate
         pose, covariance = now.placement.place(*_of_child(estimate, now))
         twist, spread = now.carry @ estimate.velocity, estimate.velocity_covariance
@@ -112,10 +112,9 @@ class OdometryOutput:
             self.broadcaster.send(options.odom_frame, now.child, estimate.stamp_ns, pose)
         self._odom.publish(odometry_to_bytes(*where, covariance, twist, spread))
         self.path.add(estimate.stamp_ns, pose)
-        return now
 
     def _follow(self, estimate: Estimate, camera_frame: str, mount: Pose | None) -> Published:
-        last = self._last
+        last = self.last
         if mount is None:
             child, mount, start = camera_frame, _UNMOVED, LINK_FROM_OPTICAL
         else:
@@ -144,7 +143,7 @@ class OdometryOutput:
     def _report_mount(self) -> None:
         if self._no_mount and self.broadcaster:
             self._node.health.problem(self._no_mount)
-        elif self._no_mount and not self._last:
+        elif self._no_mount and not self.last:
             self._node.get_logger().info(as_text(self._no_mount))
 
 
