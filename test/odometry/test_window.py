@@ -11,7 +11,7 @@ from trt_frontend import Rig
 from trt_frontend.geometry.algebra import moved, step_between
 from trt_frontend.geometry.poses import invert
 from trt_frontend.geometry.stereo import is_inside
-from trt_frontend.odometry.adjusting import normal_equations, packing, solver, uncertainty
+from trt_frontend.odometry.adjusting import normal_equations, packing, solver, task, uncertainty
 from trt_frontend.odometry.frame import RigFrame, layout_of
 from trt_frontend.odometry.locating.fit import locate
 from trt_frontend.odometry.measuring import Measurements
@@ -104,10 +104,23 @@ def derivatives(function, size, h=1e-6):
     return np.transpose([(function(step) - function(-step)) / (2 * h) for step in h * np.eye(size)])
 
 
-def loaded(bundle, noise_px=NOISE_PX):
-    own = solver.Solver()
-    own.load(bundle, noise_px)
-    return own
+class Loaded:
+    def __init__(self, bundle, noise_px=NOISE_PX):
+        self.packed, self.bundle = packing.pack(bundle, np.empty(0))[0], bundle
+        self.noise_px = noise_px
+
+    def linearise(self, scale_px, with_calibration):
+        poses, corrections = self.bundle.poses, self.bundle.corrections
+        size = 6 * len(poses) + with_calibration * corrections.size
+        system = np.empty((size, size)), np.empty(size)
+        normal_equations.linearise(
+            self.packed, poses, corrections, scale_px, self.noise_px, *system
+        )
+        return system
+
+    def results(self):
+        parameters = self.bundle.parameters.copy()
+        return parameters, solver.unpack(self.packed, parameters)
 
 
 def only(bundle, kept):
@@ -117,10 +130,10 @@ def only(bundle, kept):
 
 def normal_equations_of(bundle, scale_px, noise_px=NOISE_PX):
     """The Hessian and gradient with the landmarks put back, last, and without their damping."""
-    own, count = loaded(bundle._replace(poses=bundle.poses.copy()), noise_px), len(bundle.frames)
+    own, count = Loaded(bundle, noise_px), len(bundle.frames)
     reduced, gradient = own.linearise(scale_px, True)
-    blocks, follows = own.landmarks(np.arange(count), np.eye(len(gradient)))
-    own.take(np.zeros(len(gradient)))
+    blocks, follows = solver.landmark_moves(own.packed, np.arange(count), np.eye(len(gradient)))
+    solver.take(own.packed, own.bundle.poses.copy(), np.zeros(len(gradient)))
     steps, follows = (own.results()[0] - bundle.parameters).ravel(), follows.reshape(3 * count, -1)
     information = np.einsum("nm,nij->nimj", np.eye(count), blocks).reshape(3 * count, -1)
     mixed, pull = -information @ follows, -information @ steps
@@ -130,7 +143,7 @@ def normal_equations_of(bundle, scale_px, noise_px=NOISE_PX):
 
 
 def errors_of(bundle):
-    own = loaded(bundle)
+    own = Loaded(bundle)
     own.linearise(1.0, False)
     return own.results()[1]
 
@@ -195,7 +208,7 @@ def test_the_equations_are_the_sum_of_each_measurements_however_they_are_packed(
     bundle = only(bundle, random.choice(len(bundle.rows), 50))
     bundle.owners[random.random(50) < 0.1], bundle.rows[:2, 6:9] = -1, -bundle.rows[:2, 6:9]
     seen = np.unique(bundle.owners[bundle.owners >= 0])
-    own = loaded(bundle)
+    own = Loaded(bundle)
     reduced, gradient = own.linearise(2.0, True)
 
     size, total = len(gradient), len(gradient) + bundle.parameters.size
@@ -212,18 +225,18 @@ def test_the_equations_are_the_sum_of_each_measurements_however_they_are_packed(
     expected = hessian[:size, :size] + hessian[:size, size:] @ follows
     assert np.abs(reduced - expected).max() < 1e-7 * np.abs(expected).max()
     assert gradient == pytest.approx(pull[:size] + follows.T @ pull[size:], rel=1e-4, abs=1e-3)
-    moves = own.landmarks(seen, np.eye(size)[:, :5].copy())[1]
+    moves = solver.landmark_moves(own.packed, seen, np.eye(size)[:, :5].copy())[1]
     assert moves == pytest.approx(follows.reshape(-1, 3, size)[seen, :, :5], abs=1e-4)
     posed = own.linearise(2.0, False)[0]
     assert posed == pytest.approx(reduced[: len(posed), : len(posed)])
 
 
 def test_a_bundle_with_no_measurements_says_nothing():
-    own = loaded(only(fisheye_bundle(noise_px=1)[1], []))
+    own = Loaded(only(fisheye_bundle(noise_px=1)[1], []))
     hessian, gradient = own.linearise(1.0, True)
     assert not hessian.any()
     assert not gradient.any()
-    assert own.take(gradient) == 0
+    assert solver.take(own.packed, own.bundle.poses.copy(), gradient) == 0
 
 
 def test_one_poses_own_solver_gives_what_the_windows_gives():
@@ -295,8 +308,8 @@ def test_gtsam_finds_the_same_poses_points_and_covariance():
 
     size, scales_px = 6 * len(truth), np.full(10, NO_ROBUSTNESS_PX)
     no_prior = np.zeros((size, size)), np.zeros(size)
-    ours = loaded(bundle)
-    ours.adjust(*no_prior, np.arange(6, size), scales_px)
+    ours = Loaded(bundle)
+    solver.descend(ours.packed, bundle, no_prior, np.arange(6, size), scales_px, NOISE_PX)
     hessian, _ = ours.linearise(NO_ROBUSTNESS_PX, False)
     bundle = bundle._replace(parameters=ours.results()[0])
     covariance = np.linalg.inv(hessian[6:, 6:])
@@ -400,7 +413,6 @@ def test_a_window_corrects_the_centre_of_a_partner_camera(shift_px):
     assert found == pytest.approx(way, rel=0.01)
 
 
-@pytest.mark.parametrize("function", [packing.pack, normal_equations.linearise])
-def test_the_solver_releases_the_gil(function):
-    assert function.targetoptions["nogil"]
-    assert function.targetoptions["nopython"]
+def test_an_adjustment_releases_the_gil():
+    assert task.carry_out.targetoptions["nogil"]
+    assert task.carry_out.targetoptions["nopython"]

@@ -1,12 +1,11 @@
-"""Robust bundle adjustment by Gauss-Newton steps, in compiled code."""
+"""Gauss-Newton steps on a packed bundle."""
 
 import math
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from trt_frontend.compiled import brief, compiled, inner
+from trt_frontend.compiled import brief, compiled, inner, part
 from trt_frontend.geometry.algebra import Array, factorise, moved, substitute
 from trt_frontend.geometry.blocks import lane_start, number_at, put_three, three, value_at, zero
 from trt_frontend.geometry.vectors import Vector, plus
@@ -21,59 +20,38 @@ from trt_frontend.odometry.adjusting.packing import (
     PULL,
     WHITENER,
     Packed,
-    pack,
 )
 from trt_frontend.odometry.window.bundle import DAMPING, SETTLED, Bundle
 
 
-class Solver:
-    """Moves the poses of the bundle that was last loaded in place, and a copy of its landmarks."""
+@part
+def descend(
+    packed: Packed,
+    bundle: Bundle,
+    others: tuple[Array, Array],
+    free: NDArray[np.intp],
+    scales_px: Array,
+    noise_px: float,
+) -> Array:
+    """Move the poses and the packed landmarks, at most once for each of `scales_px`.
 
-    def __init__(self) -> None:
-        self._room = np.empty(0)
-
-    def load(self, bundle: Bundle, noise_px: float) -> None:
-        self._bundle, self._noise_px = bundle, noise_px
-        self._packed, self._room = pack(bundle, self._room)
-
-    def adjust(self, prior: Array, pull: Array, free: NDArray[Any], scales_px: Array) -> Array:
-        """Return the step of all unknowns. There is at most one for each of `scales_px`.
-
-        `prior` and `pull` are the Hessian and gradient of all other terms, at the start. Only the
-        unknowns in `free` move.
-        """
-        taken = np.zeros(len(pull))
-        for scale_px in scales_px.tolist():
-            change, gain = _step(*self.linearise(scale_px, False), prior, pull, taken, free)
-            gain += self.take(change) * len(free)
-            if scale_px == scales_px[-1] and gain < SETTLED * len(free):
-                break
-        return taken
-
-    def linearise(self, scale_px: float, with_calibration: bool) -> tuple[Array, Array]:
-        """Return the Hessian and the gradient. The methods below build on this."""
-        poses, corrections = self._bundle.poses, self._bundle.corrections
-        self._size = size = 6 * len(poses) + with_calibration * corrections.size
-        system = np.empty((size, size)), np.empty(size)
-        linearise(self._packed, poses, corrections, scale_px, self._noise_px, *system)
-        return system
-
-    def take(self, step: Array) -> float:
-        """Take a step. Return the landmarks' mean move, as a chi squared."""
-        return _take(self._packed, self._bundle.poses, step[: self._size])
-
-    def results(self) -> tuple[Array, Array]:
-        """The landmarks' parameters, and each measurement's pixels of error: in image and depth."""
-        return _results(self._packed, self._bundle.parameters)
-
-    def landmarks(self, rows: NDArray[np.intp], steps: Array) -> tuple[Array, Array]:
-        """Return their information, and how they follow each column of `steps`, as 3 x columns."""
-        return _landmarks(self._packed, rows, steps)
+    `others` are the Hessian and gradient of all other terms, at the start. Only the unknowns in
+    `free` move. Return the step of all of them.
+    """
+    (prior, pull), posed = others, 6 * len(bundle.poses)
+    hessian, gradient, taken = np.empty((posed, posed)), np.empty(posed), np.zeros(len(pull))
+    for scale_px in scales_px:
+        linearise(packed, bundle.poses, bundle.corrections, scale_px, noise_px, hessian, gradient)
+        change, gain = _step(hessian, gradient, prior, pull, taken, free)
+        gain += take(packed, bundle.poses, change[:posed]) * len(free)
+        if scale_px == scales_px[-1] and gain < SETTLED * len(free):
+            break
+    return taken
 
 
-@compiled
+@part
 def _step(
-    hessian: Array, gradient: Array, prior: Array, pull: Array, taken: Array, free: NDArray[Any]
+    hessian: Array, gradient: Array, prior: Array, pull: Array, taken: Array, free: NDArray[np.intp]
 ) -> tuple[Array, float]:
     """Return a step, which is added to `taken`, and the fall in chi squared that it should give."""
     matrix, step = np.empty((len(free), len(free))), np.empty(len(free))
@@ -96,7 +74,8 @@ def _step(
 
 
 @brief
-def _take(packed: Packed, poses: Array, step: Array) -> float:
+def take(packed: Packed, poses: Array, step: Array) -> float:
+    """A step of the unknowns of the last `linearise`. Return the landmarks' mean chi squared."""
     for slot in range(len(poses)):
         pose = moved(poses[slot], step[6 * slot : 6 * slot + 6])
         for i in range(12):
@@ -127,19 +106,21 @@ def _step_for(points: Array, at: int, pull: Vector) -> Vector:
 
 
 @brief
-def _results(packed: Packed, first: Array) -> tuple[Array, Array]:
-    parameters, errors = first.copy(), np.zeros((len(packed.places), 2))
+def unpack(packed: Packed, parameters: Array) -> Array:
+    """Write the landmarks' back. Return each measurement's errors in pixels: image and depth."""
+    errors = np.zeros((len(packed.places), 2))
     for n, lane in enumerate(packed.lanes):
         for i in range(3 if lane >= 0 else 0):
             parameters[n, i] = number_at(packed.points, lane_start(lane, POINT), PARAMETERS + i)
     for m, place in enumerate(packed.places):
         for i in range(2 if place >= 0 else 0):
             errors[m, i] = math.sqrt(number_at(packed.groups, lane_start(place, GROUP), ERRORS + i))
-    return parameters, errors
+    return errors
 
 
 @compiled
-def _landmarks(packed: Packed, rows: NDArray[np.intp], steps: Array) -> tuple[Array, Array]:
+def landmark_moves(packed: Packed, rows: NDArray[np.intp], steps: Array) -> tuple[Array, Array]:
+    """Return their information, and how they follow each column of `steps`, as 3 x columns."""
     count, blocks, points = steps.shape[1], len(packed.starts) - 1, packed.points
     information, moves = np.empty((len(rows), 3, 3)), np.empty((len(rows), 3, count))
     owners, work = np.zeros(blocks * DOUBLES, np.intp), aligned(np.empty((3 * count + 4) * DOUBLES))

@@ -5,7 +5,16 @@ from numpy.typing import NDArray
 
 from trt_frontend.compiled import inner, part
 from trt_frontend.geometry.algebra import Array
-from trt_frontend.geometry.blocks import add, lane_start, put, put_three, three, value_at, zero
+from trt_frontend.geometry.blocks import (
+    add,
+    clear,
+    lane_start,
+    number_at,
+    put,
+    put_three,
+    three,
+    value_at,
+)
 from trt_frontend.geometry.vectors import cross, dot, into, plus, vector
 from trt_frontend.lanes import DOUBLES, aligned, load, positive, total
 from trt_frontend.odometry.locating.problem import (
@@ -52,7 +61,7 @@ def calibration_hessian(problem: Problem, mounts: Array, sensitivities: Array) -
                 row[j] = total(value_at(sums, (camera * 6 + i) * CALIBRATION + j))
             for j in 0, 3:
                 row[j], row[j + 1], row[j + 2] = into(mounts[camera], vector(row, j))
-    _subtract_priors(problem.rows, pulls, sensitivities, own, hessian)
+    _subtract_priors(problem.rows, pulls, sensitivities, sums, hessian)
     return hessian
 
 
@@ -82,22 +91,19 @@ def _subtract_priors(
     rows: NDArray[np.intp], pulls: Array, sensitivities: Array, sums: Array, hessian: Array
 ) -> None:
     """Here the lanes are columns. The last load overlaps the one before, so as to fit the row."""
-    columns = hessian.shape[1]
-    for start in range(0, columns, DOUBLES):
-        first = min(start, columns - DOUBLES)
-        for i in range(6):
-            put(sums, i, zero())
-        for lane in range(len(rows)):
-            at, pull = rows[lane] * 3 * columns + first, pulls[lane_start(lane, _ERRORS) :]
+    columns, values = hessian.shape[1], (hessian.shape[1] + DOUBLES - 1) // DOUBLES
+    clear(sums, 0, 6 * values)
+    for lane in range(len(rows)):
+        start = lane_start(lane, _ERRORS)
+        for n in range(values):
+            at = rows[lane] * 3 * columns + min(n * DOUBLES, columns - DOUBLES)
             x, y = load(sensitivities, at), load(sensitivities, at + columns)
             z = load(sensitivities, at + 2 * columns)
             for i in range(6):
-                weights = (
-                    pull[3 * i * DOUBLES],
-                    pull[(3 * i + 1) * DOUBLES],
-                    pull[(3 * i + 2) * DOUBLES],
-                )
-                add(sums, i, dot(weights, (x, y, z)))
+                a, b = number_at(pulls, start, 3 * i), number_at(pulls, start, 3 * i + 1)
+                add(sums, 6 * n + i, a * x + b * y + number_at(pulls, start, 3 * i + 2) * z)
+    for n in range(values):
+        first = min(n * DOUBLES, columns - DOUBLES)
         for i in range(6):
-            for j in range(start, first + DOUBLES):
-                hessian[i, j] -= sums[i * DOUBLES + j - first]
+            for j in range(n * DOUBLES, first + DOUBLES):
+                hessian[i, j] -= number_at(sums, j - first, 6 * n + i)

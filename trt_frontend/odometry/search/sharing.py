@@ -40,15 +40,20 @@ class Sharer(NamedTuple):
             return seen
         had = Seen([seen.own[second], seen.borrowed[second]], []).labels()
         found = self._match(tracks, had, (first, second), pair, search)
-        if search and len(found) < _LEAST_SHARE * len(tracks):
-            count = len(found) + np.count_nonzero(are_among(tracks.labels, had))
-            far = pair.second.project(tracks.bearings @ pair.first_from_second[:3, :3])
-            if count < _LEAST_SHARE * is_inside(pair.second, far).sum():
-                return seen
+        if search and self._is_chance(tracks, len(found), had, pair):
+            return seen
         borrowed = list(seen.borrowed)
         before = borrowed[second]
         borrowed[second] = TrackTable.join([before, found]) if before else found
         return Seen(seen.own, borrowed)
+
+    @staticmethod
+    def _is_chance(tracks: TrackTable, found: int, had: Labels, pair: StereoPair) -> bool:
+        count = found + np.count_nonzero(are_among(tracks.labels, had))
+        if count >= _LEAST_SHARE * len(tracks):
+            return False
+        far = pair.second.project(tracks.bearings @ pair.first_from_second[:3, :3])
+        return bool(count < _LEAST_SHARE * is_inside(pair.second, far).sum())
 
     def _match(
         self,

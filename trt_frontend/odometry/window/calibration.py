@@ -5,10 +5,12 @@ It corrects the roll, focal length and centre of each camera that mostly overlap
 The rest stays as stated: left free, it would absorb what a lens model misses, and bend the path.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 from numpy.typing import NDArray
 
-from trt_frontend.compiled import brief
+from trt_frontend.compiled import brief, part
 from trt_frontend.geometry.algebra import Array, factorise, inverse_of, substitute
 from trt_frontend.geometry.rig import Rig
 from trt_frontend.odometry.adjusting.uncertainty import submatrix
@@ -21,6 +23,12 @@ _CAUTION = 2.0
 # A late view is placed by a velocity that is this far off, in m/s and rad/s.
 _VELOCITY_SIGMA = 0.2
 _RIDGE = 1e-9
+
+
+class Corrected(NamedTuple):
+    free: NDArray[np.intp]
+    sigmas: Array
+    moved: Array
 
 
 class Calibration:
@@ -37,15 +45,10 @@ class Calibration:
         free = (CALIBRATION * np.array(partners, np.intp)[:, None] + _CORRECTED).ravel()
         self.free = free[self.sigmas[free] > 0]
 
-    def step(
-        self, hessian: Array, gradient: Array, others: NDArray[np.intp], first: int, moved: Array
-    ) -> Array:
-        """One step of the `others` with the corrections, which is enough: they enter linearly.
-
-        The calibration's unknowns start at `first`, and have `moved` from where they began.
-        """
-        free = np.concatenate([others, first + self.free])
-        return _step(hessian, gradient, free, self.sigmas[self.free], moved[self.free])
+    def corrected(self, moved: Array | None) -> Corrected:
+        """For corrections that have `moved` so far from where they began. With None, hold all."""
+        free = self.free[:0] if moved is None else self.free
+        return Corrected(free, self.sigmas[free], np.empty(0) if moved is None else moved[free])
 
     def errors(self, information: Array) -> Array:
         """Return the errors that remain, with a column for each independent cause of them.
@@ -55,11 +58,17 @@ class Calibration:
         return _errors(information, self.sigmas, self.free)
 
 
-@brief
-def _step(
-    hessian: Array, gradient: Array, free: NDArray[np.intp], sigmas: Array, moved: Array
+@part
+def correcting_step(
+    hessian: Array, gradient: Array, others: NDArray[np.intp], first: int, corrected: Corrected
 ) -> Array:
-    """The last of the `free` unknowns have a prior, with these `sigmas`."""
+    """One step of the `others` with the corrections, which is enough: they enter linearly.
+
+    The calibration's unknowns start at `first`.
+    """
+    (own, sigmas, moved), free = corrected, np.empty(len(others) + len(corrected.free), np.intp)
+    for a in range(len(free)):
+        free[a] = others[a] if a < len(others) else first + own[a - len(others)]
     matrix, descent, step = submatrix(hessian, free), np.empty(len(free)), np.zeros(len(gradient))
     for a, i in enumerate(free):
         descent[a] = -gradient[i]

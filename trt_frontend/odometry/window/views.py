@@ -1,15 +1,13 @@
 """The measurements of a window's keyframes."""
 
-import math
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from trt_frontend.compiled import brief
 from trt_frontend.geometry.algebra import Array
 from trt_frontend.odometry.measuring import Measurements
-from trt_frontend.odometry.window.bundle import INVERSE_RANGE, ROW
+from trt_frontend.odometry.window.bundle import ROW
 
 SLOTS = 12
 
@@ -48,29 +46,3 @@ class Views(NamedTuple):
     def _write(self, slot: int, measurements: Measurements) -> None:
         for room, values in zip(self._of(slot), measurements, strict=True):
             room[: len(values)] = values
-
-
-@brief
-def drop_outliers(
-    views: Views, owners: NDArray[np.intp], landmarks: int, errors: Array, limit: float
-) -> NDArray[np.int64]:
-    """Return the slots that still see each landmark, as bits. `owners` are marked like labels."""
-    seen_in = np.zeros(landmarks, np.int64)
-    for m, owner in enumerate(owners):
-        if errors[m, 1] > limit:
-            views.rows[m, INVERSE_RANGE] = math.nan
-        if owner < 0 or not errors[m, 0] <= limit:
-            views.labels[m] = owners[m] = -1
-        else:
-            seen_in[owner] |= 1 << views.slots[m]
-    return seen_in
-
-
-@brief
-def take_out(views: Views, owners: NDArray[np.intp], ends: NDArray[np.bool_]) -> NDArray[np.intp]:
-    """Drop the views of the landmarks that end. Return `owners` for these alone."""
-    taken = np.empty(len(owners), np.intp)
-    for m, owner in enumerate(owners):
-        is_taken = owner >= 0 and ends[owner]
-        taken[m], views.labels[m] = (owner, -1) if is_taken else (-1, views.labels[m])
-    return taken

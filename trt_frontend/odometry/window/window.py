@@ -6,6 +6,7 @@ landmarks are dropped, so that nothing counts twice and landmarks stay independe
 """
 
 import copy
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -13,8 +14,8 @@ from numpy.typing import NDArray
 
 from trt_frontend.geometry.algebra import Array, apply
 from trt_frontend.geometry.poses import Pose
-from trt_frontend.odometry.adjusting.solver import Solver
-from trt_frontend.odometry.adjusting.uncertainty import add_term, marginalise, uncertainty
+from trt_frontend.odometry.adjusting.task import Outcome, Task, carry_out
+from trt_frontend.odometry.adjusting.uncertainty import add_term, marginalise
 from trt_frontend.odometry.frame import RigFrame, delayed, layout_of
 from trt_frontend.odometry.inertial.preintegration import Preintegrated
 from trt_frontend.odometry.inertial.preintegration import linearise as imu_term
@@ -24,7 +25,7 @@ from trt_frontend.odometry.window.calibration import Calibration
 from trt_frontend.odometry.window.landmarks import Landmarks
 from trt_frontend.odometry.window.noise import Noise
 from trt_frontend.odometry.window.sightings import Sightings, with_keyframe
-from trt_frontend.odometry.window.views import SLOTS, Views, drop_outliers, take_out
+from trt_frontend.odometry.window.views import SLOTS, Views
 from trt_frontend.tracking.labels import Labels, index_of
 from trt_frontend.tracking.table import TrackTable
 
@@ -76,7 +77,7 @@ class Window:
             self._corrections[:] = before._corrections
         self._first_corrections = self._corrections.copy()
         self.landmarks = Landmarks.none(self._corrections)
-        self._views, self._solver = Views.with_room(0), Solver()
+        self._views, self._room = Views.with_room(0), np.empty(0)
         self._values = np.zeros(4 + 9 * SLOTS)
         self.covariance: Array = np.zeros((13, 13))
         self.scale_sigma = 0.0
@@ -140,38 +141,22 @@ class Window:
 
     def adjust(self, noise: Noise, rounds: int = 1) -> None:
         """Adjust, drop outliers, and make room for the next keyframe. Few lines hold the GIL."""
-        corrects = self._shows_calibration and len(self._calibration.free) > 0
-        scales = _FROM_AFAR_PX
-        if rounds == 1 and self.newest.has_depth:  # the correction below is a step too
-            scales = np.zeros(_STEPS_FROM_NEAR - corrects)
-        old, solver, free = self.landmarks, self._solver, self._unknowns(self.keyframes[0])
-        owners = old.rows_of(self._views.labels)
-        solver.load(self._bundle(old.frames, old.parameters, owners), noise.sigma_px)
-        for _ in range(rounds):
-            hessian, gradient = self._other_terms(len(self.keyframes))
-            step = solver.adjust(hessian, gradient, free, np.maximum(scales, noise.scale_px))
-            self._follow(step)
-        gradient += apply(hessian, step)
-        own_hessian, own_gradient = solver.linearise(noise.scale_px, with_calibration=True)
-        hessian[: self._visual, : self._visual] += own_hessian
-        gradient[: self._visual] += own_gradient
-        if corrects:
-            moved = (self._corrections - self._first_corrections).ravel()
-            step = self._calibration.step(hessian, gradient, free, 6 * SLOTS, moved)
-            solver.take(step)
-            self._follow(step)
-        follows, (parameters, errors) = self._find_uncertainty(hessian), solver.results()
-        seen_in = drop_outliers(self._views, owners, len(old), errors, noise.limit_px)
-        first, last = 1 << self.keyframes[0].slot, 1 << self.newest.slot
-        is_full = len(self.keyframes) == SLOTS
-        ends = (seen_in & (first | last) == first) & is_full
-        (kept,) = ((seen_in != 0) & ~ends).nonzero()
+        old, is_full = self.landmarks, len(self.keyframes) == SLOTS
+        parameters = old.parameters.copy()
+        for left in reversed(range(rounds)):
+            seen = old.rows_of(self._views.labels), *self._views[1:], self._corrections
+            bundle = Bundle(self.poses, self.mounts, old.frames, parameters, *seen)
+            task = self._task(noise, is_near=rounds == 1, is_last=not left)
+            outcome = carry_out(bundle, self._views.labels, task, self._room)
+            self._room, self._pull = outcome.room, self._pull + apply(self._prior, outcome.step)
+            if self.camera_from_imu is not None:
+                self._values += outcome.step[self._visual :]
+        self._note_uncertainty(outcome)
+        kept, own = outcome.kept, (outcome.information, outcome.sensitivities, self._corrections)
         points = old.labels[kept], old.frames.take(kept, 0), parameters.take(kept, 0)
-        adjusted = *solver.landmarks(kept, follows), self._corrections
-        self.landmarks = Landmarks(*points, *adjusted).tamed()
+        self.landmarks = Landmarks(*points, *own).tamed()
         if is_full:
-            leaving = take_out(self._views, owners, ends)
-            self._drop_oldest(self._bundle(old.frames, parameters, leaving), noise)
+            self._drop_oldest(*outcome.leaving)
         newest, slots = self.newest, sum(1 << each.slot for each in self.keyframes)
         self.sightings = with_keyframe(
             self.sightings, newest.tracks, newest.slot, self.landmarks.index, slots
@@ -228,12 +213,30 @@ class Window:
         size = self._visual + (0 if self.camera_from_imu is None else len(self._values))
         self._prior, self._pull = np.zeros((size, size)), np.zeros(size)
 
-    def _follow(self, step: Array) -> None:
-        """Take a step in what the solver does not move itself."""
-        self._pull += apply(self._prior, step)
-        self._corrections += step[6 * SLOTS : self._visual].reshape(-1, CALIBRATION)
+    def _task(self, noise: Noise, is_near: bool, is_last: bool) -> Task:
+        oldest, newest = self.keyframes[0], self.newest
+        moved = (self._corrections - self._first_corrections).ravel()
+        corrected = self._calibration.corrected(
+            moved if is_last and self._shows_calibration else None
+        )
+        scales = _FROM_AFAR_PX
+        if is_near and newest.has_depth:  # a correction is a step too
+            scales = np.zeros(_STEPS_FROM_NEAR - bool(len(corrected.free)))
+        wanted = self._columns[oldest.slot, :3]
         if self.camera_from_imu is not None:
-            self._values += step[self._visual :]
+            wanted = np.concatenate([wanted, self._columns[newest.slot, 6:]])
+        return Task(
+            self._other_terms(len(self.keyframes)),
+            self._unknowns(oldest),
+            np.maximum(scales, noise.scale_px),
+            noise.sigma_px,
+            noise.limit_px if is_last else math.inf,
+            corrected,
+            self._unknowns(newest),
+            wanted,
+            oldest.slot if is_last and len(self.keyframes) == SLOTS else -1,
+            newest.slot,
+        )
 
     def _unknowns(self, held: WindowFrame) -> NDArray[np.intp]:
         """All but the calibration and one pose."""
@@ -242,10 +245,6 @@ class Window:
             return poses.ravel()
         motions = self._columns[[each.slot for each in self.inertial_keyframes], 6:15]
         return np.concatenate([poses.ravel(), motions.ravel(), self._columns[0, 15:]])
-
-    def _bundle(self, frames: Array, parameters: Array, owners: NDArray[np.intp]) -> Bundle:
-        seen = owners, *self._views[1:]
-        return Bundle(self.poses, self.mounts, frames, parameters, *seen, self._corrections)
 
     def _other_terms(self, keyframes: int) -> tuple[Array, Array]:
         """The Hessian and gradient of the prior, and of the IMU between so many of the oldest."""
@@ -266,14 +265,8 @@ class Window:
             add_term(hessian, gradient, self._columns[0, 15:18], *term)
         return hessian, gradient
 
-    def _find_uncertainty(self, hessian: Array) -> Array:
-        """Set `covariance` and `scale_sigma`. Return how the unknowns follow the calibration."""
-        first, free = self.keyframes[0].slot, self._unknowns(self.newest)
-        wanted = self._columns[first, :3]
-        if self.camera_from_imu is not None:
-            wanted = np.concatenate([wanted, self._columns[self.newest.slot, 6:]])
-        found = uncertainty(hessian, free, wanted, 6 * SLOTS, self._visual)
-        (covariance, follows, information), oldest = found, self.poses[first]
+    def _note_uncertainty(self, outcome: Outcome) -> None:
+        covariance, oldest = outcome.covariance, self.poses[self.keyframes[0].slot]
         if self.camera_from_imu is not None:
             self.covariance = covariance[3:, 3:]
         way = (self.pose[:3, 3] - oldest[:3, 3]) @ oldest[:3, :3]
@@ -281,13 +274,10 @@ class Window:
         squared = way @ way + (0.1 / max(self.landmarks.median_inverse_range, 1e-3)) ** 2
         self.scale_sigma = float(abs(way @ covariance[:3, :3] @ way) ** 0.5 / squared)
         if self._shows_calibration:
-            self.calibration_errors = self._calibration.errors(information)
-        return follows
+            self.calibration_errors = self._calibration.errors(outcome.calibration)
 
-    def _drop_oldest(self, leaving: Bundle, noise: Noise) -> None:
-        """Make a prior of it, and of the landmarks that are `leaving` with it."""
-        self._solver.load(leaving, noise.sigma_px)
-        hessian, gradient = self._solver.linearise(noise.scale_px, with_calibration=True)
+    def _drop_oldest(self, hessian: Array, gradient: Array) -> None:
+        """Make a prior of it, and of these terms of the landmarks that leave with it."""
         self._prior, self._pull = self._other_terms(2)
         self._prior[: self._visual, : self._visual] += hessian
         self._pull[: self._visual] += gradient
