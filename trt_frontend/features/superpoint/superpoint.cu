@@ -1,6 +1,6 @@
 // SuperPoint before and after the network, as in cpu.py.
 // INPUT, SCORES, DENSE and OUTPUT name the element types of the tensors and of the result.
-#include "backend/cuda/tensor.cuh"
+#include "features/learned.cuh"
 #include "features/selection.cuh"
 
 constexpr int CELL = 8, THREADS = 256;
@@ -21,15 +21,6 @@ struct Tally {
   int chosen, rows;
 };
 
-typedef signed char int8;
-__device__ inline void store(int8* to, float value) { *to = __float2int_rn(value * INT8_SCALE); }
-
-struct Results {
-  int* count;
-  float2* keypoints;
-  float* scores;
-  OUTPUT* descriptors;
-};
 typedef FrameInputs<Results, Settings> Inputs;
 
 // One thread writes one pixel of the network's input: the mean of the image area that it covers,

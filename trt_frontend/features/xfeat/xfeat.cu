@@ -1,6 +1,6 @@
 // XFeat before and after the network, as in layout.py and cpu.py. INPUT, DENSE, LOGITS, RELIABILITY
 // and OUTPUT name the element types of the network's tensors and of the result.
-#include "backend/cuda/tensor.cuh"
+#include "features/learned.cuh"
 #include "features/selection.cuh"
 
 constexpr int CELL = 8, CHANNELS = 64, THREADS = 256, RESIZE_THREADS = 1024, TAPS = 4;
@@ -27,15 +27,6 @@ struct Tally {
   int peaks, candidates, chosen;
 };
 
-typedef signed char int8;
-__device__ inline void store(int8* to, float value) { *to = __float2int_rn(value * INT8_SCALE); }
-
-struct Results {
-  int* count;
-  float2* keypoints;
-  float* scores;
-  OUTPUT* descriptors;
-};
 typedef FrameInputs<Results, Settings> Inputs;
 
 // One axis of a resize. Each of `length` results weighs `taps` pixels, which lie inside the image,
