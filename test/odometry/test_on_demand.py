@@ -69,6 +69,17 @@ def test_few_images_are_extracted_and_all_tracks_have_depth(device):
         assert np.nanmedian(np.abs(errors)) < 0.02
 
 
+def test_a_wider_spacing_needs_fewer_keyframes_for_much_the_same_path():
+    calls, ends = [], []
+    for spacing in 1, 2:
+        extractor, tracker = CountingOrb(device="cpu"), {"keyframe_spacing": spacing}
+        results = play(Frontend(SMALL_ROOM.rig, extractor, "cpu", tracker=tracker), range(20))
+        calls.append(extractor.calls)
+        ends.append(results[-1].odometry.pose)
+    assert calls[1] < 0.75 * calls[0]
+    assert ends[1] == pytest.approx(ends[0], abs=0.01)
+
+
 @pytest.mark.parametrize("planar", [False, True])
 def test_each_pose_is_announced_once_and_before_its_frame_is_extracted(device, planar):
     def note(estimate):

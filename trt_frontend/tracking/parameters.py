@@ -32,6 +32,12 @@ class TrackerParameters(DeviceParameters):
     min_inliers: int = setting(
         15, "Fewest tracks with depth that a pose may rest on.", (6, MAX_TRACKS), live=True
     )
+    keyframe_spacing: float = setting(
+        1.0,
+        "Scales how far the view may change between keyframes. More is quicker, and less exact.",
+        (0.25, 2),
+        live=True,
+    )
     planar: bool = setting(
         False, "The base keeps its first height, roll and pitch, as on a flat floor."
     )

@@ -12,7 +12,7 @@ from trt_frontend.odometry.window.window import Window
 from trt_frontend.tracking.labels import Index, Labels, row_in
 from trt_frontend.tracking.parameters import TrackerParameters
 
-_SHARE_LEFT = 0.75
+_SHARE_GONE = 0.25
 _PARALLAX = 0.08  # the way since the last keyframe, as a share of the landmarks' range
 INTERVAL_NS = 400_000_000
 SHORT_INTERVAL_NS = 100_000_000
@@ -40,10 +40,10 @@ def is_due(
     is_time = elapsed_ns // INTERVAL_NS > (last_ns - window.newest.stamp_ns) // INTERVAL_NS
     if is_time and _has_few_tracks(window, frame, options):
         return True
-    way = distance(fit.pose, window.pose)
+    way, spacing = distance(fit.pose, window.pose), options.keyframe_spacing
     return bool(
-        share_left(window, seen, fit.agrees) < _SHARE_LEFT
-        or way * window.landmarks.median_inverse_range > _PARALLAX
+        share_left(window, seen, fit.agrees) < 1 - _SHARE_GONE * spacing
+        or way * window.landmarks.median_inverse_range > _PARALLAX * spacing
         or (fit.inliers < 2 * options.min_inliers and not longest_ns)
     )
 
