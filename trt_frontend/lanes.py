@@ -198,8 +198,7 @@ def _pixel_squares(context: Any, builder: Any, signature: Any, values: Any) -> A
 def _arithmetic(name: str, context: Any, builder: Any, signature: Any, values: Any) -> Any:
     pairs = zip(values, signature.args, strict=True)
     operands = (_as_lanes(context, builder, *each, signature.return_type) for each in pairs)
-    # Free to reorder, LLVM would turn each product with one reciprocal into a division.
-    return getattr(builder, name)(*operands, flags=() if name == "fdiv" else _FAST)
+    return getattr(builder, name)(*operands, flags=_FAST)
 
 
 def _loaded_type(array: Any, at: Any) -> Any:

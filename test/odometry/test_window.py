@@ -231,6 +231,18 @@ def test_the_equations_are_the_sum_of_each_measurements_however_they_are_packed(
     assert posed == pytest.approx(reduced[: len(posed), : len(posed)])
 
 
+def test_a_landmark_all_but_inside_a_camera_spoils_no_equation():
+    _, bundle, _ = fisheye_bundle(noise_px=0)
+    seen = (bundle.slots == 1) & (bundle.cameras == 1)
+    camera = bundle.poses[1] @ bundle.mounts[1, 1]
+    for gap_m in np.geomspace(1e-12, 1e-4, 9):
+        points = camera[:3, 3] + gap_m * bundle.rows[seen, 6:9] @ camera[:3, :3].T
+        local = np.einsum("nij,ni->jn", bundle.frames[..., :3], points - bundle.frames[..., 3])
+        parameters = np.transpose([local[0], local[1], np.ones(len(points))] / local[2]).copy()
+        system = Loaded(bundle._replace(parameters=parameters)).linearise(1e3, True)
+        assert all(np.isfinite(each).all() for each in system)
+
+
 def test_a_bundle_with_no_measurements_says_nothing():
     own = Loaded(only(fisheye_bundle(noise_px=1)[1], []))
     hessian, gradient = own.linearise(1.0, True)

@@ -64,7 +64,7 @@ def run(harness, flight, monkeypatch):
     def finish():
         counts = state.tracker.health.counts
         wait_until(lambda: counts["frames_out"] + counts["bad_frames"] == FRAMES)
-        wait_until(lambda: len(state.odoms) == counts["frames_out"])
+        wait_until(lambda: len(state.odoms) == FRAMES)
         poses = [pose_from_msg(each.pose.pose) for each in state.odoms]
         return invert(poses[0]) @ poses
 
@@ -113,11 +113,11 @@ def test_waiting_frames_outlive_the_extractor(run, flight):
     assert np.allclose(run.finish(), poses_of(flight), atol=1e-9)
 
 
-def test_an_extraction_that_fails_costs_one_frame(run, flight):
+def test_an_extraction_that_fails_on_a_keyframe_is_counted_and_costs_no_pose(run, flight):
     run.send(range(2))
     wait_until(lambda: len(run.odoms) == 2)
     run.failures = 1
     run.send(range(2, FRAMES))
     poses = run.finish()
-    assert (len(poses), run.failures) == (FRAMES - 1, 0)
+    assert (run.tracker.health.counts["bad_frames"], run.failures) == (1, 0)
     assert np.allclose(poses[-1], poses_of(flight)[-1], atol=0.01)

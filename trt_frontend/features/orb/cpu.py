@@ -40,7 +40,7 @@ class CpuOrb(Pipeline[OrbParameters]):
         levels = plan_levels(image.width, image.height, parameters)
         if not levels:
             return {name: np.empty((0, *shape), dtype) for name, (dtype, shape) in COLUMNS.items()}
-        loops, pyramid = self._loops, [np.require(pixels, requirements="CW")]
+        loops, pyramid = self._loops, [np.require(pixels, requirements=["C", "W"])]
         for level in levels[1:]:
             pyramid.append(resize(pyramid[-1], (level.width, level.height)))
         corners = choose_corners(pyramid, levels, keep, parameters, loops)

@@ -4,13 +4,15 @@ Each lane is summed on its own, and the lanes are added at the end. A landmark's
 Its `couplings` with the other unknowns and its gradient are kept times the inverse of L.
 """
 
+import math
+
 import numpy as np
 
 from trt_frontend.compiled import compiled, inner
 from trt_frontend.geometry.algebra import Array
 from trt_frontend.geometry.blocks import add, clear, put, put_three, three, value_at, zero
 from trt_frontend.geometry.vectors import Vector, column, cross, dot, into, plus, scaled
-from trt_frontend.lanes import DOUBLES, Lanes, aligned, positive, root, total
+from trt_frontend.lanes import DOUBLES, Lanes, aligned, clamped, positive, root, total
 from trt_frontend.odometry.adjusting.packing import (
     ERRORS,
     GROUP,
@@ -88,8 +90,8 @@ def linearise(
     by_camera = np.empty((MOMENT, 7 + CALIBRATION))
     for view in range(len(packed.mounts)):
         own = 6 * len(poses) + view % cameras * CALIBRATION if with_calibration else -1
-        where = moments + view * MOMENT**2, packed.mounts[view], 6 * (view // cameras), own
-        _add_moments(packed.sums, *where, by_camera, hessian, gradient)
+        places = moments + view * MOMENT**2, packed.mounts[view], 6 * (view // cameras), own
+        _add_moments(packed.sums, *places, by_camera, hessian, gradient)
 
 
 @inner
@@ -222,9 +224,9 @@ def _eliminate(packed: Packed, at: int, first: int, end: int, size: int) -> None
     xz, yz, zz = three(points, at + INFORMATION + 3)
     a = 1.0 / root(xx)
     ba, ca = xy * a, xz * a
-    b = 1.0 / root(yy - ba * ba)
+    b = _inverse_root(yy - ba * ba, UNKNOWN_INFORMATION[1, 1])
     cb = (yz - ca * ba) * b
-    c = 1.0 / root(zz - ca * ca - cb * cb)
+    c = _inverse_root(zz - ca * ca - cb * cb, UNKNOWN_INFORMATION[2, 2])
     below = a * ba * b * -1.0
     put_three(points, at + WHITENER, (a, below, b))
     put_three(points, at + WHITENER + 3, ((ca * a + cb * below) * c * -1.0, cb * b * c * -1.0, c))
@@ -241,6 +243,13 @@ def _eliminate(packed: Packed, at: int, first: int, end: int, size: int) -> None
             coupling, to = three(couplings, 3 * j), rows + 2 * packed.columns[np.uintp(j)]
             add(sums, to, dot(upper, coupling))
             add(sums, to + 1, dot(lower, coupling))
+
+
+@inner
+def _inverse_root(pivot: Lanes, least: float) -> Lanes:
+    """Rounding takes a pivot below the prior's if a landmark is all but inside a camera."""
+    inverse: Lanes = 1.0 / root(clamped(pivot - least, math.inf) + least)
+    return inverse
 
 
 @inner

@@ -96,15 +96,16 @@ def _lanes_of(bundle: Bundle) -> tuple[Indices, int]:
             seen_in[n] |= 1 << bundle.slots[m]
             keys[n] = max(keys[n], cameras - bundle.cameras[m])
     ends = np.zeros((cameras + 1) * slots * slots + 1, np.intp)
-    for n, bits in enumerate(seen_in):
+    for n in range(len(keys)):
+        bits = int(seen_in[n])
         begins, first, length = bits & ~(bits << 1 | bits >> (slots - 1)), 0, 0
         for slot in range(slots):
             first, length = slot if begins >> slot & 1 else first, length + (bits >> slot & 1)
         length = slots - length if first % 2 else length - 1  # so that neighbouring runs join up
         keys[n] = (keys[n] * slots + first) * slots + length if bits else -1
         ends[keys[n] + 1] += bits != 0
-    for key in range(1, len(ends)):
-        ends[key] += ends[key - 1]
+    for at in range(1, len(ends)):
+        ends[at] += ends[at - 1]
     for n, key in enumerate(keys):
         if key >= 0:
             keys[n], ends[key] = ends[key], ends[key] + 1
@@ -125,10 +126,8 @@ def _count_groups(bundle: Bundle, lanes: Indices, blocks: int, places: Indices) 
         if n >= 0:
             lane, view = np.uintp(lanes[n]), np.uintp(bundle.slots[m] * cameras + bundle.cameras[m])
             block, places[m] = lane // np.uintp(DOUBLES), seen[lane, view]
-            seen[lane, view], counts[block, view] = (
-                places[m] + 1,
-                max(counts[block, view], places[m] + 1),
-            )
+            seen[lane, view] += 1
+            counts[block, view] = max(counts[block, view], places[m] + 1)
     return counts
 
 

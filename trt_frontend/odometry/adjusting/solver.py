@@ -61,8 +61,8 @@ def _step(
         for j in range(len(taken)):
             descent -= prior[i, j] * taken[j]
         for b in range(a + 1):
-            j = np.uintp(free[b])
-            matrix[a, b] = prior[i, j] + (hessian[i, j] if i < posed and j < posed else 0.0)
+            k = np.uintp(free[b])
+            matrix[a, b] = prior[i, k] + (hessian[i, k] if i < posed and k < posed else 0.0)
         matrix[a, a] += DAMPING * (matrix[a, a] + 1)
         step[a] = descent
     if factorise(matrix):

@@ -96,4 +96,4 @@ class PathFit:
         values = values[:, :, 0]
         residuals = self._columns @ np.vstack([-values.T, scales, -np.ones(len(scales))])
         costs += (weights * (residuals**2).sum(1).T).sum(1) + values**2 @ self._prior
-        return values, information, costs, weights
+        return np.asarray(values), information, costs, weights

@@ -259,7 +259,7 @@ class Window:
                 columns = np.concatenate([self._columns[i, :15], self._columns[j]])
                 add_term(hessian, gradient, columns, *term)
         if keyframes == len(self.keyframes):
-            length = np.asarray(np.linalg.norm(self.shared[:3], keepdims=True))
+            length = np.array([math.hypot(*self.shared[:3])])
             error, slope = length - _GRAVITY, self.shared[None, :3] / length
             term = error / _GRAVITY_SIGMA, slope / _GRAVITY_SIGMA
             add_term(hessian, gradient, self._columns[0, 15:18], *term)
