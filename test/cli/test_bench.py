@@ -95,6 +95,7 @@ def test_a_pair_is_timed_to_its_pose_beside_opencv(bench, flight, device):
         ours = results[f"Pair to pose on the CPU{pace}"]
         own, peer = ours["figures"], results[f"OpenCV's corners, flow and PnP{pace}"]["figures"]
         assert own["times_opencv"] == pytest.approx(own["mean_ms"] / peer["mean_ms"])
+        assert 0 < own["mean_until_pose_ms"] < own["mean_ms"]
         assert own["path_m"] == pytest.approx(path_m, rel=0.1)
         assert peer["path_m"] == pytest.approx(path_m, rel=0.25)
     assert ours["checked"] == "the same poses as back to back"

@@ -11,6 +11,7 @@ import numpy as np
 
 from trt_frontend.bench.report import Entry
 from trt_frontend.errors import CalibrationError
+from trt_frontend.frontend import Frontend
 from trt_frontend.geometry.poses import Pose
 from trt_frontend.geometry.rig import Rig
 from trt_frontend.imaging.grey import to_grey
@@ -64,12 +65,27 @@ class Clip:
         return None
 
 
+class Odometer:
+    """Our odometry as a step to be timed, which notes when its last pose was known."""
+
+    def __init__(self, frontend: Frontend) -> None:
+        self._process, self.known_at, frontend.on_pose = frontend.process, 0.0, self._note
+
+    def __call__(self, shot: Shot) -> Pose | None:
+        return found.pose if (found := self._process(shot).odometry) else None
+
+    def _note(self, _: object) -> None:
+        self.known_at = time.perf_counter()
+
+
 @dataclass
 class Timing:
     """Passes through a clip. The first shot of each only starts the odometry, and is not timed."""
 
     times_s: list[float] = field(default_factory=list)
     """NaN for a frame that a node did not answer."""
+    until_pose_s: list[float] = field(default_factory=list)
+    """The part of each time that passed before the pose was known."""
     processor_s: float = 0.0
     poses: list[Pose | None] = field(default_factory=list)
     """Of the last pass."""
@@ -85,7 +101,10 @@ class Timing:
         for shot in at_pace(clip.shots[1:], paced):
             start = time.perf_counter()
             self.poses.append(step(shot))
-            self.times_s.append(time.perf_counter() - start)
+            end = time.perf_counter()
+            known = step.known_at if isinstance(step, Odometer) else start
+            self.times_s.append(end - start)
+            self.until_pose_s.append((known if known > start else end) - start)
         self.processor_s += time.process_time() - began
 
     def entry(self, name: str) -> Entry:
@@ -95,6 +114,7 @@ class Timing:
             return Entry(name, missing="no frame but the first was answered")
         return Entry.of(name, times_s).with_figures(
             mean_ms=1000 * float(np.mean(times_s)),
+            mean_until_pose_ms=1000 * float(np.mean(self.until_pose_s or times_s)),
             processor_ms=self.processor_ms,
             share_with_pose=float(np.mean([each is not None for each in self.poses])),
         )

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from trt_frontend.bench.clip import RIG_HZ, Clip, Timing
+from trt_frontend.bench.clip import RIG_HZ, Clip, Odometer, Timing
 from trt_frontend.bench.opencv_peer import OpenCvOdometry
 from trt_frontend.bench.report import Entry
 from trt_frontend.bench.workload import KEYPOINTS, SIZE, Workload
@@ -86,8 +86,7 @@ def odometry_on(
 
         def start(rig: Rig) -> Step:
             tracker.reset()
-            process = Frontend(rig, orb, tracker=tracker).process
-            return lambda shot: found.pose if (found := process(shot).odometry) else None
+            return Odometer(Frontend(rig, orb, tracker=tracker))
 
         yield start
 

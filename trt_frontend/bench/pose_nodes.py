@@ -126,7 +126,8 @@ def _pose(odometry: Any) -> Pose:
 def _compared(name: str, ours: Timing, echo: Timing, library: Timing, paced: bool) -> Entry:
     entry, floor = ours.entry(name), echo.entry("")
     # Frame by frame, since a keyframe takes much longer than the rest.
-    own_s, library_s = (np.reshape(t.times_s, (-1, len(t.poses) - 1)) for t in (ours, library))
+    passes = -1, len(ours.poses) - 1
+    own_s, library_s = np.reshape(ours.times_s, passes), np.reshape(library.until_pose_s, passes)
     above_ms = 1000 * float(np.nanmedian(own_s - np.median(library_s, axis=0)))
     processor_ms = ours.processor_ms - echo.processor_ms
     entry = entry.with_figures(
