@@ -6,7 +6,8 @@ from pathlib import Path
 import cv2
 import numpy as np
 import pytest
-from support.places import closures_of, frames_of, pairs_of, write_global_model
+from support.local_hub import local_hub
+from support.places import closures_of, frames_of, matchers_asked_for, pairs_of, write_global_model
 
 from trt_frontend import OrbExtractor, SuperPointExtractor
 from trt_frontend.cli.main import main
@@ -72,6 +73,28 @@ def test_a_stereo_pair_with_no_baseline_costs_only_the_depth(tmp_path, monkeypat
     rows = loops(tmp_path, "--max-frames", 3, "--load-map", tmp_path / "site.map")
     assert [row["pose"] for row in rows] == ["direction"] * 3
     assert [float(rows[0][name]) for name in "xyz"] == [0, 0, 0]
+
+
+@pytest.mark.parametrize("command", ["loops", "slam"])
+def test_the_matcher_follows_offline_and_precision(command, tmp_path, monkeypatch):
+    asked, file = matchers_asked_for(monkeypatch), tmp_path / "nodes.yaml"
+    file.write_text("loop_closure: {ros__parameters: {precision: fp32, offline: true}}")
+    for words in (
+        (),
+        ("--offline", "--precision", "fp32"),
+        ("--params-file", file),
+        ("--params-file", file, "--precision", "int8"),
+    ):
+        usual = command, "--matcher-model", "lighterglue", "-o", tmp_path / "out.csv"
+        assert main(list(map(str, (*usual, *words)))) == 1
+    assert asked == [("fp16", False), ("fp32", True), ("fp32", True), ("fp16", True)]
+
+
+def test_offline_forbids_the_global_models_download(tmp_path, capsys):
+    words = "loops", "--global-model", "dinov2", "--offline", "-o", tmp_path / "out.csv"
+    with local_hub(tmp_path):
+        assert main(list(map(str, words))) == 1
+    assert "offline option forbids" in capsys.readouterr().err
 
 
 @pytest.mark.slow

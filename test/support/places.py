@@ -4,6 +4,8 @@ import numpy as np
 
 from trt_frontend import Features
 from trt_frontend.doctor.networks import write_network
+from trt_frontend.errors import ModelError
+from trt_frontend.features.lightglue.network import LightGlueNetwork
 from trt_frontend.geometry.camera import Camera
 from trt_frontend.geometry.poses import invert, log_rotation, make_pose
 from trt_frontend.odometry.keyframe import FrameName, Keyframe
@@ -92,6 +94,18 @@ def pose_error(pose, query_in_world, match_in_world):
 
 def squared_sigmas(pose, error):
     return float(error @ np.linalg.solve(pose.covariance, error))
+
+
+def matchers_asked_for(monkeypatch):
+    """Return a list that gets each matcher's precision and `offline`. None of them is opened."""
+    asked = []
+
+    def read(parameters):
+        asked.append((parameters.precision, parameters.offline))
+        raise ModelError("no matcher here")
+
+    monkeypatch.setattr(LightGlueNetwork, "read", read)
+    return asked
 
 
 def write_global_model(path, shape=(1, 3, 32, 48), flatten=True):

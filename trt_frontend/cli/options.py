@@ -6,6 +6,7 @@ from dataclasses import replace
 from typing import Any, TypeVar
 
 from trt_frontend.parameters import Parameters
+from trt_frontend.places.parameters import MATCHER_OPTIONS, GlobalParameters, LoopParameters
 from trt_frontend.recordings import Recording, open_recording
 from trt_frontend.recordings.calibrated import Calibrated
 from trt_frontend.recordings.calibration.imu import NOISE_KEYS
@@ -45,6 +46,13 @@ def given_parameters(arguments: argparse.Namespace, parameters: type[Parameters]
 
 def filed_parameters(arguments: argparse.Namespace, parameters: type[Parameters]) -> dict[str, Any]:
     return dict(getattr(arguments, "filed", {}).get(parameters, {}))
+
+
+def given_loop_closure(arguments: argparse.Namespace) -> dict[str, Any]:
+    """Return `LoopCloser`'s arguments."""
+    engine = given_parameters(arguments, GlobalParameters)
+    shared = {name: engine[name] for name in MATCHER_OPTIONS if name in engine}
+    return given_parameters(arguments, LoopParameters) | shared
 
 
 def stage(arguments: argparse.Namespace, create: Callable[..., Stage], **values: Any) -> Stage:

@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from trt_frontend.backend.devices import choose_gpu
+from trt_frontend.backend.trt.builder import EngineParameters
 from trt_frontend.odometry.keyframe import COLUMNS, FrameName, Keyframe, nearest_depths
 from trt_frontend.places.candidates import STRETCH, Candidate, Search
 from trt_frontend.places.consistency import Consistency
@@ -71,19 +72,24 @@ class LoopCloser:
     """Finds revisits among the frames of any number of cameras. Use it from one thread at a time.
 
     Further keyword arguments are the fields of `LoopParameters`. `ruled_out` counts the closures
-    that the odometry has contradicted. `offline` forbids building an engine for the matcher.
+    that the odometry has contradicted. `precision` and `offline` are the matcher's.
     """
 
     def __init__(
-        self, device: str = LoopParameters.device, *, offline: bool = False, **options: object
+        self,
+        device: str = LoopParameters.device,
+        *,
+        precision: str = EngineParameters.precision,
+        offline: bool = EngineParameters.offline,
+        **options: object,
     ) -> None:
         self.parameters = LoopParameters.create(dict(options, device=device))
         self.map = PlaceMap(self.parameters.max_memory_mb)
         if self.parameters.device == "cuda":
             choose_gpu("cuda", "Loop closure")
         self.backend = "CPU"
-        model = self.parameters.matcher_model
-        self.matcher = open_matcher(model, self.parameters.device, offline) if model else None
+        model, device = self.parameters.matcher_model, self.parameters.device
+        self.matcher = open_matcher(model, device, precision, offline) if model else None
         self.ruled_out = 0
         self.is_frozen = False
         """Whether no frame is stored, as when localising."""

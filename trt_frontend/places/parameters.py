@@ -7,6 +7,8 @@ from trt_frontend.backend.trt.builder import EngineParameters
 from trt_frontend.parameters import setting
 
 MAX_KEYPOINTS = 5000
+MATCHER_OPTIONS = "precision", "offline"
+"""The fields of `GlobalParameters` that hold for the matcher too."""
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -6,12 +6,21 @@ import cv2
 import numpy as np
 import pytest
 from nav_msgs.msg import Odometry
+from rclpy.parameter import Parameter
 from rclpy.serialization import deserialize_message, serialize_message
 from sensor_msgs.msg import CameraInfo, PointCloud2
 from std_srvs.srv import Trigger
 from support.clouds import features_to_msg, tracks_to_msg
 from support.harness import send
-from support.places import CAMERA, Street, name_of, pose_error, standing_at, write_global_model
+from support.places import (
+    CAMERA,
+    Street,
+    matchers_asked_for,
+    name_of,
+    pose_error,
+    standing_at,
+    write_global_model,
+)
 from support.processes import wait_until
 from visualization_msgs.msg import Marker, MarkerArray
 
@@ -30,6 +39,7 @@ from trt_frontend.ros.messages.loops import (
 )
 from trt_frontend.ros.messages.poses import odometry_to_msg
 from trt_frontend.ros.messages.sensors import camera_to_msg, make_header
+from trt_frontend.ros.nodes.loop_closure.node import LoopClosureNode
 from trt_frontend.ros.nodes.loop_closure.parameters import LoopNodeParameters, sources_of
 
 PCA_64 = "superpoint_f32_0123abcd"
@@ -60,6 +70,15 @@ def test_a_compact_keyframe_is_under_20_kb_and_arrives_unchanged(kind):
     assert received.kind == sent.kind
     np.testing.assert_array_equal(received.points, sent.points)
     np.testing.assert_array_equal(received.descriptors, sent.descriptors)
+
+
+def test_the_matcher_follows_offline_and_precision(ros, monkeypatch):
+    asked = matchers_asked_for(monkeypatch)
+    values = {"matcher_model": "lighterglue", "precision": "fp32", "offline": True}
+    node = LoopClosureNode(parameter_overrides=[Parameter(n, value=values[n]) for n in values])
+    node.trigger_configure()
+    node.destroy_node()
+    assert asked == [("fp32", True)]
 
 
 def test_a_closure_names_both_frames():

@@ -75,7 +75,7 @@ def run(arguments: argparse.Namespace) -> int:
 def _find_loops(arguments: argparse.Namespace) -> PlaceMap:
     recording = options.given_recording(arguments)
     other = _open_other(arguments) if arguments.against else None
-    given = options.given_parameters(arguments, LoopParameters)
+    given = options.given_loop_closure(arguments)
     if arguments.best_match:
         given.setdefault("keyframe_motion", 0)
     counts = {"frames": 0, "closures": 0}

@@ -53,7 +53,7 @@ def run(arguments: argparse.Namespace) -> int:
     recording = options.given_recording(arguments, partial=True)
     with contextlib.ExitStack() as stack:
         keeper = stack.enter_context(MapWriter(arguments.save_map)) if arguments.save_map else None
-        closer = LoopCloser(**options.given_parameters(arguments, LoopParameters))
+        closer = LoopCloser(**options.given_loop_closure(arguments))
         if arguments.load_map:
             closer.load(arguments.load_map)
         mapper = _mapper(arguments, closer, recording)

@@ -13,8 +13,11 @@ _MOST_KEYPOINTS = 512
 _WEIGHT = 0.6
 
 
-def open_matcher(model: str, device: str, offline: bool) -> LightGlueMatcher:
-    return LightGlueMatcher(None if model == "lighterglue" else model, device, offline=offline)
+def open_matcher(model: str, device: str, precision: str, offline: bool) -> LightGlueMatcher:
+    """LightGlue has no int8, so it takes fp16 beside an extractor that has."""
+    path = None if model == "lighterglue" else model
+    precision = "fp16" if precision == "int8" else precision
+    return LightGlueMatcher(path, device, precision=precision, offline=offline)
 
 
 def require_matchable(matcher: LightGlueMatcher, frame: Keyframe) -> None:

@@ -15,7 +15,7 @@ from trt_frontend.errors import OutputError, RosError
 from trt_frontend.odometry.keyframe import Keyframe
 from trt_frontend.places.closer import LoopCloser
 from trt_frontend.places.global_model import GlobalModel
-from trt_frontend.places.parameters import GlobalParameters, LoopParameters
+from trt_frontend.places.parameters import MATCHER_OPTIONS, GlobalParameters, LoopParameters
 from trt_frontend.places.place_map import MEGABYTE
 from trt_frontend.recordings.calibration.reading import read_given_cameras
 from trt_frontend.ros.logs import as_text
@@ -67,8 +67,8 @@ class LoopClosureNode(FrontendNode[LoopNodeParameters]):
         self._marker_output = self.create_output(MarkerArray, "loop_closures/markers", _HISTORY)
         self._markers, self._odometry = Markers(), LatestOdometry()
 
-        offline = self.read_parameters(GlobalParameters).offline
-        closer = LoopCloser(offline=offline, **self.read_parameters(LoopParameters).as_dict())
+        engine = {name: self.get_parameter(name).value for name in MATCHER_OPTIONS}
+        closer = LoopCloser(**engine, **self.read_parameters(LoopParameters).as_dict())
         keeper = MapKeeper(closer, self.options, self.resources) if self.options.map_file else None
         if keeper and len(closer.map):
             self.get_logger().info(
