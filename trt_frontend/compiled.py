@@ -39,6 +39,7 @@ _SHARED = (
     "odometry/window/landmarks.py",
     "odometry/window/noise.py",
     "places/kernels/bits.py",
+    "places/kernels/nibbles.py",
     "places/matching/codes.py",
     "tracking/flow/method.py",
     "tracking/flow/sampling.py",

@@ -17,13 +17,18 @@ def distances(first, second):
     return np.unpackbits((first[:, None] ^ second).view(np.uint8), axis=2).sum(2, np.int64)
 
 
-@pytest.mark.parametrize(("ours", "theirs"), [(1, 1), (8, 16), (21, 5), (67, 103)])
+@pytest.mark.parametrize(("ours", "theirs"), [(1, 1), (8, 16), (21, 5), (67, 103), (130, 5000)])
 def test_shortlists_hold_the_nearest_from_each_offset(ours, theirs):
     first, second = codes(ours, 0), codes(theirs, 1)
     packed = distances(first, second) << 16 | np.arange(theirs)
     expected = [packed[:, lane::16].min(axis=1) for lane in range(min(theirs, 16))]
     np.testing.assert_array_equal(kernels.matching.shortlists(first, second), expected)
     assert np.array_equal(nearest_cells(first, second.view(np.uint8))[:, 0], packed.argmin(axis=1))
+
+
+def test_a_code_with_every_bit_changed_is_far():
+    first = codes(3, 0)
+    assert (kernels.matching.shortlists(first, ~first).diagonal() >> 16 >= 255).all()
 
 
 @pytest.mark.parametrize("neighbours", [3, 40, 1000])

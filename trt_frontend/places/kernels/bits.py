@@ -8,9 +8,13 @@ import functools
 from typing import Any
 
 import numba
+import numpy as np
 from llvmlite import ir
 from numba.core import cgutils
 from numba.extending import intrinsic
+from numpy.typing import NDArray
+
+from trt_frontend.compiled import part
 
 BLOCK = 8
 WORDS = 4
@@ -21,6 +25,22 @@ _ROW, _NARROW = ir.VectorType(_I64, BLOCK), ir.VectorType(_I32, BLOCK)
 _WORDS_AHEAD = 256
 
 
+@part
+def nearest_by_lane(first: NDArray[Any], second: NDArray[Any], lanes: int) -> NDArray[Any]:
+    """The rows of `matching.shortlists`, one after the other, and some spare entries."""
+    blocks = np.zeros((-(-len(first) // BLOCK), WORDS, BLOCK), np.int64)
+    for i in range(len(first)):
+        for word in range(WORDS):
+            blocks[i // BLOCK, word, i % BLOCK] = first[i, word]
+    nearest = np.empty(lanes * len(first) + BLOCK, np.int32)  # a lane's last block may run over
+    for lane in range(lanes):
+        codes = second[lane::lanes].copy()
+        for block in range(len(blocks)):
+            at = lane * len(first) + block * BLOCK
+            block_nearest(nearest, at, blocks[block], codes, lane, lanes)
+    return nearest
+
+
 def _ones(_: Any, word: Any) -> Any:
     return numba.int64(word), lambda _, builder, __, words: builder.ctpop(words[0])
 
@@ -29,18 +49,18 @@ def _block_nearest(
     _: Any, nearest: Any, at: Any, block: Any, codes: Any, first: Any, step: Any
 ) -> Any:
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        out, ours, theirs = (_array(context, builder, signature, values, n) for n in (0, 2, 3))
-        words = [_load(builder, ours.data, _I64(BLOCK * n), _ROW) for n in range(WORDS)]
+        out, ours, theirs = (array_of(context, builder, signature, values, n) for n in (0, 2, 3))
+        words = [load(builder, ours.data, _I64(BLOCK * n), _ROW) for n in range(WORDS)]
         least = cgutils.alloca_once_value(builder, _ROW([1 << 30] * BLOCK))
         with cgutils.for_range(builder, builder.extract_value(theirs.shape, 0)) as loop:
             start = builder.mul(loop.index, _I64(WORDS))
             counts = []
             for n, each in enumerate(words):
                 word = builder.load(builder.gep(theirs.data, [builder.add(start, _I64(n))]))
-                counts.append(_count(builder, builder.xor(each, _spread(builder, word))))
+                counts.append(_count(builder, builder.xor(each, spread(builder, word))))
             found = builder.shl(functools.reduce(builder.add, counts), _ROW([ROW_BITS] * BLOCK))
             number = builder.add(values[4], builder.mul(loop.index, values[5]))
-            found, before = builder.or_(found, _spread(builder, number)), builder.load(least)
+            found, before = builder.or_(found, spread(builder, number)), builder.load(least)
             builder.store(
                 builder.select(builder.icmp_signed("<", found, before), found, before), least
             )
@@ -53,12 +73,14 @@ def _block_nearest(
 
 def _block_distances(_: Any, distances: Any, at: Any, code: Any, codes: Any, row: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        out, ours, theirs = (_array(context, builder, signature, values, n).data for n in (0, 2, 3))
+        out, ours, theirs = (
+            array_of(context, builder, signature, values, n).data for n in (0, 2, 3)
+        )
         at, count = builder.mul(values[4], _I64(WORDS)), BLOCK * WORDS
         for ahead in range(_WORDS_AHEAD, _WORDS_AHEAD + count, BLOCK):
             _prefetch(builder, builder.gep(theirs, [builder.add(at, _I64(ahead))]))
-        words = _load(builder, theirs, at, ir.VectorType(_I64, count))
-        own = _repeated(builder, _load(builder, ours, _I64(0), ir.VectorType(_I64, WORDS)), WORDS)
+        words = load(builder, theirs, at, ir.VectorType(_I64, count))
+        own = repeated(builder, load(builder, ours, _I64(0), ir.VectorType(_I64, WORDS)), WORDS)
         counts = _count(builder, builder.xor(words, own))
         # A product adds a code's four counts up in its top byte.
         packed = builder.bitcast(builder.trunc(counts, ir.VectorType(_I8, count)), _NARROW)
@@ -73,31 +95,31 @@ def _block_distances(_: Any, distances: Any, at: Any, code: Any, codes: Any, row
 
 def _rows_below(_: Any, distances: Any, at: Any, limit: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        data, vector = _array(context, builder, signature, values, 0).data, ir.VectorType(_I8, 64)
-        limits = _spread(builder, builder.trunc(values[2], _I8), 64)
-        is_below = builder.icmp_unsigned("<", _load(builder, data, values[1], vector), limits)
+        data, vector = array_of(context, builder, signature, values, 0).data, ir.VectorType(_I8, 64)
+        limits = spread(builder, builder.trunc(values[2], _I8), 64)
+        is_below = builder.icmp_unsigned("<", load(builder, data, values[1], vector), limits)
         return builder.bitcast(is_below, _I64)
 
     return numba.int64(distances, numba.int64, numba.int64), emit
 
 
-def _array(context: Any, builder: Any, signature: Any, values: Any, number: int) -> Any:
+def array_of(context: Any, builder: Any, signature: Any, values: Any, number: int) -> Any:
     return context.make_array(signature.args[number])(context, builder, values[number])
 
 
-def _load(builder: Any, words: Any, at: Any, vector: Any) -> Any:
+def load(builder: Any, words: Any, at: Any, vector: Any) -> Any:
     return builder.load(builder.bitcast(builder.gep(words, [at]), vector.as_pointer()), align=1)
 
 
-def _repeated(builder: Any, vector: Any, count: int, times: int = BLOCK) -> Any:
+def repeated(builder: Any, vector: Any, count: int, times: int = BLOCK) -> Any:
     """Its first `count` entries, so many times."""
     indices = ir.VectorType(_I32, count * times)([*range(count)] * times)
     return builder.shuffle_vector(vector, vector, indices)
 
 
-def _spread(builder: Any, value: Any, times: int = BLOCK) -> Any:
+def spread(builder: Any, value: Any, times: int = BLOCK) -> Any:
     empty = ir.VectorType(value.type, times)(None)
-    return _repeated(builder, builder.insert_element(empty, value, _I32(0)), 1, times)
+    return repeated(builder, builder.insert_element(empty, value, _I32(0)), 1, times)
 
 
 def _count(builder: Any, words: Any) -> Any:

@@ -6,7 +6,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from trt_frontend.compiled import compiled
-from trt_frontend.places.kernels.bits import BLOCK, ROW_BITS, WORDS, block_nearest, ones, rows_below
+from trt_frontend.places.kernels import bits, nibbles
+from trt_frontend.places.kernels.bits import ROW_BITS, ones, rows_below
 
 Array = NDArray[Any]
 
@@ -19,6 +20,7 @@ _MOST_HYPOTHESES = 12
 _SLACK_PX, _SLACK = 1.5, 0.12
 _SUPPORT = 5
 _GRID = 67  # more cells than a frame is wide
+_nearest_by_lane = nibbles.nearest_by_lane if nibbles.IS_FASTER else bits.nearest_by_lane
 
 
 @compiled
@@ -27,17 +29,8 @@ def shortlists(first: Array, second: Array) -> Array:
 
     The result has a row for each offset. It holds distances, with rows in their low bits.
     """
-    blocks = np.zeros((-(-len(first) // BLOCK), WORDS, BLOCK), np.int64)
-    for i in range(len(first)):
-        for word in range(WORDS):
-            blocks[i // BLOCK, word, i % BLOCK] = first[i, word]
     lanes = min(_LANES, len(second))
-    nearest = np.empty(lanes * len(first) + BLOCK, np.int32)  # a lane's last block may run over
-    for lane in range(lanes):
-        codes = second[lane::_LANES].copy()
-        for block in range(len(blocks)):
-            at = lane * len(first) + block * BLOCK
-            block_nearest(nearest, at, blocks[block], codes, lane, _LANES)
+    nearest = _nearest_by_lane(first, second, lanes)
     return nearest[: lanes * len(first)].reshape(lanes, len(first))
 
 
