@@ -43,6 +43,10 @@ class Candidate:
     def query(self) -> View:
         return self.overlap.views[0]
 
+    @property
+    def is_above_chance(self) -> bool:
+        return self.overlap.score > _CHANCE_SCORE
+
     def contrast(self, score: float | None = None) -> float:
         """How many times the background its score is, or another. 1 if that is unknown."""
         if self.background is None:
@@ -79,7 +83,7 @@ class Search:
             self.check(place)
         for _ in range(_MOST_CLIMBED):
             best = self.ranked()[:1]
-            if not best or best[0].overlap.score <= _CHANCE_SCORE:
+            if not (best and best[0].is_above_chance):
                 break
             for place in filter(self._is_allowed, best[0].place.neighbours(-1, 1)):
                 self.check(place)

@@ -65,7 +65,7 @@ class _Camera:
     stamp_ns: int = 0
     is_storing: bool = True
     repeats: int = -1
-    best: Place | None = None
+    best: Candidate | None = None
 
 
 class LoopCloser:
@@ -215,9 +215,11 @@ class LoopCloser:
         camera.repeats = 0 if is_new else (camera.repeats + 1) % _LOOK_UP_EVERY
         expected = camera.consistency.expected()
         if camera.repeats and camera.best:
-            expected += camera.best.neighbours(0)
+            expected += camera.best.place.neighbours(0)
+        elif camera.best and camera.best.is_above_chance:
+            expected += camera.best.place.neighbours(1)
         search = self._search(view, camera, expected, asks_index=not camera.repeats)
-        camera.best = next((each.place for each in search.ranked() if each.overlap.inliers), None)
+        camera.best = next((each for each in search.ranked() if each.overlap.inliers), None)
         return search
 
     def _search(
