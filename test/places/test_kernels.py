@@ -7,6 +7,7 @@ from trt_frontend.places import kernels
 from trt_frontend.places.retrieval.cells import nearest_cells
 from trt_frontend.places.retrieval.inverted_lists import InvertedLists
 from trt_frontend.places.retrieval.signatures import Signatures
+from trt_frontend.places.retrieval.sketches import leads, sketch_of
 
 
 def codes(count, seed):
@@ -50,6 +51,48 @@ def test_a_signature_knows_a_keyframe_whose_every_code_has_changed():
     frames = codes(20 * 400, 4).reshape(20, 400, 4)
     signatures = Signatures(frames.reshape(-1, 4))
     for slot, frame in enumerate(frames):
-        signatures.put(slot, frame, 1 + slot)
-    quarter_of_the_bits = codes(400, 5) & codes(400, 6)
-    assert signatures.likeness(frames[13] ^ quarter_of_the_bits, np.arange(20)).argmax() == 13
+        signatures.put(slot, frame, nearest_cells(frame, signatures.centres), 1 + slot)
+    changed = frames[13] ^ codes(400, 5) & codes(400, 6)  # in a quarter of the bits
+    assert signatures.likeliest(changed, nearest_cells(changed, signatures.centres, 3))[0] == 13
+
+
+def test_an_outlines_filled_cells_count_by_their_squared_leads():
+    ours, clear, *others = codes(7 * 32, 7).view(np.uint8).reshape(7, 4, 256)
+    outlines = np.array([*others, ours, ~ours, 0 * ours])
+    outlines[0, :, ::3] = 0
+    counted, differing = (
+        np.unpackbits(each, axis=-2).sum(-2, np.int64)
+        for each in (clear, (outlines ^ ours) & clear)
+    )
+    is_filled = outlines.any(axis=1)
+    lead = (counted - 2 * differing) * is_filled
+    expected = (lead * abs(lead)).sum(axis=1) / np.sqrt(is_filled.sum(axis=1) + 1)
+    found = kernels.signatures.outline_likeness(outlines, ours, clear)
+    np.testing.assert_allclose(found, expected, rtol=1e-6)
+
+
+def test_a_sketchs_nearest_keypoint_is_sought_in_the_querys_cells():
+    random, held = np.random.default_rng(0), codes(1024, 8)
+    asked = held[-41:] ^ codes(41, 9) & codes(41, 10)
+    cells, asked_cells = random.integers(30, size=(1024, 1)), random.integers(31, size=(41, 3))
+    layout, query = kernels.sketches, sketch_of(asked, asked_cells, None)
+    seated = layout.seated(query, asked_cells.astype(np.int32), 31)
+    (found,) = layout.nearest(sketch_of(held, cells, None), np.array([0, 1024]), *seated)
+    packed = np.minimum(distances(asked[:, :2], held[:, :2]), 63) << 10 | np.arange(1024)
+    is_near = (asked_cells[..., None] == cells[:, 0]).any(axis=1)
+    np.testing.assert_array_equal(found, np.where(is_near, packed, 0xFFFF).min(axis=1))
+
+
+@pytest.mark.parametrize("revisit", ["faint", "turned"])
+def test_a_sketch_stands_out_by_a_shared_shift_or_by_clear_matches(revisit):
+    random, ours = np.random.default_rng(0), codes(300, 11)
+    cells, pixels = random.integers(256, size=(300, 1), dtype=np.int32), random.random((21, 300, 2))
+    look_alikes = [ours ^ codes(300, 20 + n) & codes(300, 50 + n) for n in range(20)]
+    if revisit == "faint":
+        pixels[13] = pixels[20] + (0.2, 0.05)
+    else:
+        look_alikes[13][:30], pixels[13] = ours[:30], 1 - pixels[20]
+    frames = zip([*look_alikes, ours], 500 * pixels, strict=True)
+    *sketches, query = (sketch_of(each, cells, at) for each, at in frames)
+    found = leads(query, cells, sketches)
+    assert found[13] > 2 * np.delete(found, 13).max()

@@ -44,14 +44,16 @@ def test_a_bound_below_one_keyframe_keeps_nothing():
 
 
 @pytest.mark.parametrize("kind", ["orb", "superpoint_f32_0123abcd"])
+@pytest.mark.parametrize("is_large", [False, True])
 def test_keyframes_are_found_after_new_pivots_a_reload_and_on_a_small_budget(
-    kind, monkeypatch, tmp_path
+    kind, is_large, monkeypatch, tmp_path
 ):
-    monkeypatch.setattr(index, "_REDRAW_AT_ENTRIES", (5000, 8000))
+    monkeypatch.setattr(index, "_REDRAW_AT_ENTRIES", 5000)
+    monkeypatch.setattr(index, "_LARGE_AT_ENTRIES", 8000 if is_large else np.inf)
     monkeypatch.setattr(index, "_ENTRIES_READ", 2000)
     street, closer = Street(kind=kind), LoopCloser("cpu")
     closures_of(closer, street.frames(range(50), "other"), query=False, selected=True)
-    assert closer.map.index.draws == 2
+    assert (closer.map.index.draws, len(closer.map.index) == 0) == (1, is_large)
     queries = street.frames([0, 17, 49])
     before = [closer.rank(each)[0].match.number for each in queries]
     closer.save(tmp_path / "map")
@@ -62,3 +64,16 @@ def test_keyframes_are_found_after_new_pivots_a_reload_and_on_a_small_budget(
     closures_of(closer, other.frames(range(15), "third"), query=False, selected=True)
     found = [closer.rank(each)[0].match for each in (queries[2], *other.frames([7]))]
     assert [(each.robot, each.number) for each in found] == [("other", 49), ("third", 7)]
+
+
+def test_a_large_index_takes_frames_with_few_keypoints_or_no_pixels_and_may_be_emptied(monkeypatch):
+    monkeypatch.setattr(index, "_LARGE_AT_ENTRIES", 2000)
+    views, held = [View(each) for each in Street().frames(range(0, 60, 5))], index.LocalIndex()
+    for key, view in enumerate(views):
+        held.add(key, view.frame.descriptors)
+    held.add(20, views[0].frame.descriptors[:0])
+    held.add(21, views[0].frame.descriptors[:1])
+    assert held.search(views[7].codes)[0][0] == 7
+    assert len(held.search(views[7].codes[:0])[0]) == len(held.search(views[7].codes[:1])[0]) == 14
+    held.remove([*range(12), 20, 21])
+    assert not len(held.search(views[7].codes)[0])

@@ -163,7 +163,7 @@ class PlaceMap:
             step = trail.places[-1].step + 1 if trail.places else 0
         key = next(self._keys)
         place = Place(keyframe, trail, step, key)
-        self.index.add(key, keyframe.descriptors, cells)
+        self.index.add(key, keyframe.descriptors, keyframe.pixels, cells)
         if descriptor := keyframe.global_descriptor:
             self._global_index = self._global_index or GlobalIndex(len(descriptor.vector))
             self._global_index.add(key, descriptor.vector)
@@ -192,7 +192,7 @@ class PlaceMap:
         self.require_comparable(view.frame)
         if not len(view.frame) or not len(self):
             return [Ranking(np.empty(0, np.int64), np.empty(0))]
-        found = [self.index.search(view.codes)]
+        found = [self.index.search(view.codes, view.frame.pixels)]
         if (descriptor := view.frame.global_descriptor) and self._global_index:
             keys = self._global_index.search(descriptor.vector, _GLOBAL_RANKS)
             found.append((keys, np.ones(len(keys))))

@@ -3,10 +3,10 @@
 import importlib
 from typing import TYPE_CHECKING
 
-__all__ = ["areas", "matching", "retrieval"]
+__all__ = ["areas", "matching", "retrieval", "signatures", "sketches"]
 
 if TYPE_CHECKING:
-    from trt_frontend.places.kernels import areas, matching, retrieval
+    from trt_frontend.places.kernels import areas, matching, retrieval, signatures, sketches
 else:
 
     def __getattr__(name: str) -> object:

@@ -42,7 +42,7 @@ def nearest_by_lane(first: NDArray[Any], second: NDArray[Any], lanes: int) -> ND
 
 
 def _ones(_: Any, word: Any) -> Any:
-    return numba.int64(word), lambda _, builder, __, words: builder.ctpop(words[0])
+    return word(word), lambda _, builder, __, words: builder.ctpop(words[0])
 
 
 def _block_nearest(
@@ -57,7 +57,7 @@ def _block_nearest(
             counts = []
             for n, each in enumerate(words):
                 word = builder.load(builder.gep(theirs.data, [builder.add(start, _I64(n))]))
-                counts.append(_count(builder, builder.xor(each, spread(builder, word))))
+                counts.append(count_ones(builder, builder.xor(each, spread(builder, word))))
             found = builder.shl(functools.reduce(builder.add, counts), _ROW([ROW_BITS] * BLOCK))
             number = builder.add(values[4], builder.mul(loop.index, values[5]))
             found, before = builder.or_(found, spread(builder, number)), builder.load(least)
@@ -81,7 +81,7 @@ def _block_distances(_: Any, distances: Any, at: Any, code: Any, codes: Any, row
             _prefetch(builder, builder.gep(theirs, [builder.add(at, _I64(ahead))]))
         words = load(builder, theirs, at, ir.VectorType(_I64, count))
         own = repeated(builder, load(builder, ours, _I64(0), ir.VectorType(_I64, WORDS)), WORDS)
-        counts = _count(builder, builder.xor(words, own))
+        counts = count_ones(builder, builder.xor(words, own))
         # A product adds a code's four counts up in its top byte.
         packed = builder.bitcast(builder.trunc(counts, ir.VectorType(_I8, count)), _NARROW)
         sums = builder.mul(packed, _NARROW([0x01010101] * BLOCK))
@@ -103,6 +103,16 @@ def _rows_below(_: Any, distances: Any, at: Any, limit: Any) -> Any:
     return numba.int64(distances, numba.int64, numba.int64), emit
 
 
+def _prefetched(_: Any, array: Any, at: Any, count: Any) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        start = builder.gep(array_of(context, builder, signature, values, 0).data, [values[1]])
+        with cgutils.for_range_slice(builder, _I64(0), values[2], _I64(64)) as (offset, _):
+            _prefetch(builder, builder.gep(start, [offset]))
+        return context.get_dummy_value()
+
+    return numba.none(array, numba.int64, numba.int64), emit
+
+
 def array_of(context: Any, builder: Any, signature: Any, values: Any, number: int) -> Any:
     return context.make_array(signature.args[number])(context, builder, values[number])
 
@@ -122,9 +132,14 @@ def spread(builder: Any, value: Any, times: int = BLOCK) -> Any:
     return repeated(builder, builder.insert_element(empty, value, _I32(0)), 1, times)
 
 
-def _count(builder: Any, words: Any) -> Any:
-    kind, name = ir.FunctionType(words.type, [words.type]), f"llvm.ctpop.v{words.type.count}i64"
+def count_ones(builder: Any, words: Any) -> Any:
+    kind = ir.FunctionType(words.type, [words.type])
+    name = f"llvm.ctpop.v{words.type.count}{words.type.element}"
     return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), [words])
+
+
+def lesser(builder: Any, first: Any, second: Any) -> Any:
+    return builder.select(builder.icmp_unsigned("<", first, second), first, second)
 
 
 def _prefetch(builder: Any, address: Any) -> None:
@@ -146,3 +161,5 @@ block_distances: Any = intrinsic(_block_distances)
 """(distances, at, code, codes, row) sets eight bytes, for `codes` from that row. 256 gives 0."""
 rows_below: Any = intrinsic(_rows_below)
 """(distances, at, limit) has a bit for each of 64 bytes, which is set if that is below `limit`."""
+prefetch: Any = intrinsic(_prefetched)
+"""(array, at, count) asks for so many bytes to be cached. They may lie outside the array."""

@@ -1,4 +1,4 @@
-"""The inner loops of the index."""
+"""The inner loops of the cells and their inverted lists."""
 
 from typing import Any
 
@@ -133,62 +133,3 @@ def bit_counts(codes: Array, cells: Array, count: int) -> tuple[Array, Array]:
                     row[64 * word + bit] += np.int32(low & _MASKS[bit] != 0)
                     row[64 * word + 32 + bit] += np.int32(high & _MASKS[bit] != 0)
     return counts, sizes
-
-
-@compiled
-def residual_bits(
-    counts: Array, sizes: Array, usual: Array, clear_at: float
-) -> tuple[Array, Array]:
-    """Which bits are commoner than `usual`, and which differ by that part of their cell's RMS."""
-    signs, clear = np.zeros((2, len(sizes) * WORDS), np.int64)
-    residuals, marks = np.empty(_BITS, np.float32), np.empty(2 * _BITS, np.uint8)
-    for cell in range(len(sizes)):
-        own, common, size, squares = (
-            counts[cell],
-            usual[cell],
-            np.float32(sizes[cell]),
-            np.float32(0),
-        )
-        if not size:
-            continue
-        for bit in range(_BITS):
-            residuals[bit] = np.float32(own[bit]) - size * common[bit]
-            squares += residuals[bit] * residuals[bit]
-        least = np.float32(clear_at * np.sqrt(squares / _BITS))
-        for bit in range(_BITS):
-            marks[bit], marks[_BITS + bit] = residuals[bit] <= 0, abs(residuals[bit]) <= least
-        for word in range(WORDS):
-            signs[cell * WORDS + word] = rows_below(marks, 64 * word, 1)
-            clear[cell * WORDS + word] = rows_below(marks, _BITS + 64 * word, 1)
-    return signs, clear
-
-
-@compiled
-def likeness(signatures: Array, filled: Array, slots: Array, ours: Array, clear: Array) -> Array:
-    """Of those slots' signatures to ours, by the bits that are `clear`.
-
-    A cell counts by how far its agreement stands out from the other slots', squared.
-    """
-    cells = filled.shape[1]
-    agreements, differing = np.empty((len(slots), cells), np.float32), np.empty(len(ours), np.int32)
-    means, counts = np.zeros((2, cells), np.float32)
-    for k, slot in enumerate(slots):
-        theirs, has, row = signatures[slot], filled[slot], agreements[k]
-        for word in range(len(ours)):
-            differing[word] = ones((ours[word] ^ theirs[word]) & clear[word])
-        for cell in range(cells):
-            at = WORDS * cell
-            row[cell] = -(differing[at] + differing[at + 1] + differing[at + 2] + differing[at + 3])
-        for cell in range(cells):
-            means[cell] += row[cell] * has[cell]
-            counts[cell] += has[cell]
-    for cell in range(cells):
-        means[cell] /= max(counts[cell], 1)
-    scores = np.empty(len(slots), np.float32)
-    for k, slot in enumerate(slots):
-        has, row, total, count = filled[slot], agreements[k], np.float32(0), 1
-        for cell in range(cells):
-            lead = row[cell] - means[cell]
-            total, count = total + lead * abs(lead) * np.float32(has[cell]), count + has[cell]
-        scores[k] = total / np.sqrt(count)
-    return scores

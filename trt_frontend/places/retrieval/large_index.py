@@ -1,0 +1,46 @@
+"""The index of a large map: a few keyframes are sifted out in steps, each slower and surer."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from trt_frontend.places.retrieval.cells import nearest_cells
+from trt_frontend.places.retrieval.signatures import Signatures
+from trt_frontend.places.retrieval.sketches import Sketch, leads, sketch_of
+
+Array = NDArray[Any]
+
+# A query's codes go into several cells, since the same corner's may have fallen into another.
+_QUERY_CELLS = 3
+_SKETCHED = 128
+
+
+class LargeIndex:
+    """Learns its cells from a `sample` of codes. Slots are as for `Signatures`."""
+
+    def __init__(self, sample: NDArray[np.int64]) -> None:
+        self._signatures = Signatures(sample)
+        self._sketches: dict[int, Sketch] = {}
+
+    def put(self, slot: int, codes: Array, pixels: Array | None, slots: int) -> None:
+        cells = nearest_cells(codes, self._signatures.centres)
+        self._signatures.put(slot, codes, cells, slots)
+        self._sketches[slot] = sketch_of(codes, cells, pixels)
+
+    def remove(self, slots: list[int]) -> None:
+        self._signatures.remove(slots)
+        for slot in slots:
+            del self._sketches[slot]
+
+    def search(self, codes: Array, pixels: Array | None) -> tuple[Array, NDArray[np.float64]]:
+        """Return slots, likeliest first, and how far each stands out, or 0."""
+        cells = nearest_cells(codes, self._signatures.centres, _QUERY_CELLS)
+        slots = self._signatures.likeliest(codes, cells)
+        best, votes = slots[:_SKETCHED], np.zeros(len(slots))
+        if len(best) and len(codes):
+            sketches = [self._sketches[slot] for slot in best.tolist()]
+            found = leads(sketch_of(codes, cells, pixels), cells, sketches)
+            order = np.argsort(-found, kind="stable")
+            best[:], votes[: len(best)] = best[order], found[order].clip(0)
+        return slots, votes
