@@ -13,6 +13,7 @@ import itertools
 import tempfile
 import time
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import cv2
@@ -25,6 +26,7 @@ from trt_frontend.odometry.keyframe import FrameName, Keyframe
 from trt_frontend.places.closer import LoopCloser
 from trt_frontend.places.global_model import GlobalModel
 from trt_frontend.places.matching.overlap import View
+from trt_frontend.places.parameters import LoopParameters
 from trt_frontend.recordings import open_recording
 from trt_frontend.recordings.rendered import RenderedSequence
 from trt_frontend.recordings.simulation import Simulation, paths, rigs
@@ -91,7 +93,7 @@ def speed(arguments):
     queries = {
         Path(path).name: list(keyframes(images_of(path), extractor, "query")) for path in revisits
     }
-    closer = LoopCloser(extractor.device, max_memory_mb=1e6)
+    closer = LoopCloser(extractor.device, max_memory_mb=1e6, candidates=arguments.candidates)
     for frame in keyframes(images_of(known), extractor, "known"):
         closer.add(frame, query=False, selected=True)
     others = keyframes(warped_views(photos), extractor, "others")
@@ -102,7 +104,8 @@ def speed(arguments):
             closer.add(next(others), query=False, selected=True)
         frames = [frame for each in queries.values() for frame in each]
         print(f"{len(closer.map)} keyframes of {extractor.descriptor_kind}")
-        print("  retrieval:", timed(lambda frame: closer.map.rankings(View(frame)), frames))
+        retrieve = partial(closer.map.rankings, wanted=arguments.candidates)
+        print("  retrieval:", timed(retrieve, [View(frame) for frame in frames]))
         print("  with the geometric check:", timed(closer.rank, frames))
         for name, each in queries.items():
             print(f"  {name}: {recalls(closer, each)}")
@@ -228,6 +231,7 @@ def main():
         "--places", nargs="+", required=True, help="A traverse to map, then those to look up."
     )
     command.add_argument("--sizes", type=int, nargs="+", default=[1000, 10000])
+    command.add_argument("--candidates", type=int, default=LoopParameters.candidates)
     extraction.add_extractor(command)
     command.set_defaults(run=speed)
     command = commands.add_parser("quality")

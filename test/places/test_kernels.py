@@ -53,7 +53,8 @@ def test_a_signature_knows_a_keyframe_whose_every_code_has_changed():
     for slot, frame in enumerate(frames):
         signatures.put(slot, frame, nearest_cells(frame, signatures.centres), 1 + slot)
     changed = frames[13] ^ codes(400, 5) & codes(400, 6)  # in a quarter of the bits
-    assert signatures.likeliest(changed, nearest_cells(changed, signatures.centres, 3))[0] == 13
+    cells = nearest_cells(changed, signatures.centres, 3)
+    assert [signatures.likeliest(changed, cells, count)[0] for count in (1, 20)] == [13, 13]
 
 
 def test_an_outlines_filled_cells_count_by_their_squared_leads():

@@ -71,9 +71,11 @@ class Search:
         self.matcher = matcher
         self.checked: dict[Place, Overlap] = {}
         self._learned: dict[Place, Overlap] = {}
+        self._wanted = 0
 
     def run(self, count: int, expected: Iterable[Place]) -> None:
         """Check `count` from each index and the `expected` ones, then the best one's neighbours."""
+        self._wanted = count
         for ranking in self._rankings if count else ():
             enough_votes = 0.0
             for place, votes in itertools.islice(self._allowed(ranking), count):
@@ -151,7 +153,7 @@ class Search:
 
     @functools.cached_property
     def _rankings(self) -> list[Ranking]:
-        return self._places.rankings(self.query)
+        return self._places.rankings(self.query, self._wanted)
 
     def _allowed(self, ranking: Ranking) -> Iterator[tuple[Place, float]]:
         pairs = zip(map(self._places.__getitem__, ranking.keys), ranking.votes, strict=True)

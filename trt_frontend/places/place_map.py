@@ -187,12 +187,12 @@ class PlaceMap:
             del self._places[place.key], place.trail.places[place.position]
             self._places_bytes -= place.nbytes
 
-    def rankings(self, view: View) -> list[Ranking]:
+    def rankings(self, view: View, wanted: int = 1) -> list[Ranking]:
         """One by the keypoints, and one by the global descriptor if there is any."""
         self.require_comparable(view.frame)
         if not len(view.frame) or not len(self):
             return [Ranking(np.empty(0, np.int64), np.empty(0))]
-        found = [self.index.search(view.codes, view.frame.pixels)]
+        found = [self.index.search(view.codes, view.frame.pixels, wanted)]
         if (descriptor := view.frame.global_descriptor) and self._global_index:
             keys = self._global_index.search(descriptor.vector, _GLOBAL_RANKS)
             found.append((keys, np.ones(len(keys))))

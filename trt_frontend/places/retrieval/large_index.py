@@ -13,7 +13,9 @@ Array = NDArray[Any]
 
 # A query's codes go into several cells, since the same corner's may have fallen into another.
 _QUERY_CELLS = 3
-_SKETCHED = 128
+# For each candidate that is wanted, so many keyframes' signatures and sketches are compared.
+_SIGNATURES, _SKETCHES = 100, 26
+_FEWEST_WANTED = 5
 
 
 class LargeIndex:
@@ -33,11 +35,12 @@ class LargeIndex:
         for slot in slots:
             del self._sketches[slot]
 
-    def search(self, codes: Array, pixels: Array | None) -> tuple[Array, NDArray[np.float64]]:
+    def search(self, codes: Array, pixels: Array | None, wanted: int) -> tuple[Array, Array]:
         """Return slots, likeliest first, and how far each stands out, or 0."""
         cells = nearest_cells(codes, self._signatures.centres, _QUERY_CELLS)
-        slots = self._signatures.likeliest(codes, cells)
-        best, votes = slots[:_SKETCHED], np.zeros(len(slots))
+        wanted = max(wanted, _FEWEST_WANTED)
+        slots = self._signatures.likeliest(codes, cells, _SIGNATURES * wanted)
+        best, votes = slots[: _SKETCHES * wanted], np.zeros(len(slots))
         if len(best) and len(codes):
             sketches = [self._sketches[slot] for slot in best.tolist()]
             found = leads(sketch_of(codes, cells, pixels), cells, sketches)

@@ -97,10 +97,14 @@ class LocalIndex:
             del self._held[key]
 
     def search(
-        self, codes: NDArray[np.int64], pixels: Array | None = None
+        self, codes: NDArray[np.int64], pixels: Array | None = None, wanted: int = 1
     ) -> tuple[NDArray[np.int64], NDArray[np.float64]]:
-        """Return keys and their votes, likeliest first. A large map finds more with `pixels`."""
-        slots, votes = self._large.search(codes, pixels) if self._large else self._voted(codes)
+        """Return keys and their votes, likeliest first.
+
+        A large map finds more with `pixels`, and searches deeper if many candidates are `wanted`.
+        """
+        large = self._large
+        slots, votes = large.search(codes, pixels, wanted) if large else self._voted(codes)
         return self._keys[slots], votes
 
     def _voted(self, codes: NDArray[np.int64]) -> tuple[Array, NDArray[np.float64]]:

@@ -23,7 +23,7 @@ BYTES = CELLS * (CODE_BYTES + _OUTLINE_BYTES + 1)
 # A query's bits count only if they differ from the usual by this part of what their cell's do.
 _CLEAR = 0.7
 _CODES_FOR_AXES = 20_000
-_MOST_RANKED, _RERANKED = 2000, 500
+_MOST_RANKED = 2000
 
 
 class Signatures:
@@ -58,8 +58,8 @@ class Signatures:
     def remove(self, slots: list[int]) -> None:
         self._is_held[slots] = False
 
-    def likeliest(self, codes: Array, cells: Array) -> NDArray[np.intp]:
-        """Return slots in order: by their outlines, and the best of those by their signatures."""
+    def likeliest(self, codes: Array, cells: Array, count: int) -> NDArray[np.intp]:
+        """Return slots in order: by their outlines, and the best `count` by their signatures."""
         signature, outline, _ = self._of(codes, cells)
         slots = np.flatnonzero(self._is_held)
         in_use = self._outlines[: slots.max(initial=0) + 1]
@@ -67,7 +67,7 @@ class Signatures:
         if len(slots) > _MOST_RANKED:
             slots = slots[np.argpartition(-scores[slots], _MOST_RANKED)[:_MOST_RANKED]]
         slots = slots[np.argsort(-scores[slots])]
-        best = slots[:_RERANKED]
+        best = slots[:count]
         scores = kernels.signatures.likeness(self._bits, self._filled, best, *signature)
         best[:] = best[np.argsort(-scores)]
         return slots
