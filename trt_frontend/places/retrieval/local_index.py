@@ -25,7 +25,6 @@ INDEXED_KEYPOINTS = 400
 # A code and a slot, in lists with room to grow; and its cell's number. A sketch takes less.
 _BYTES_PER_ENTRY = 62
 _REDRAW_AT_ENTRIES, _LARGE_AT_ENTRIES = 25_000, 200_000
-_QUERY_KEYPOINTS = 400
 _ENTRIES_READ = 600_000
 _PROBED_CELLS, _NEAR_CELLS = 16, 5
 _NEIGHBOURS = 10
@@ -45,6 +44,7 @@ class LocalIndex:
         self._held: dict[int, tuple[Array, Array | None]] = {}
         self.pivots = random_bytes("pivots", CELLS, CODE_BYTES) if pivots is None else pivots
         self._lists = InvertedLists(CELLS)
+        self._last_query: tuple[Array, Array] | None = None
         self._large: LargeIndex | None = None
         # Keys grow for ever. A slot is a row of the tables here, and is used again.
         self._slots: dict[int, int] = {}
@@ -108,9 +108,10 @@ class LocalIndex:
         return self._keys[slots], votes
 
     def _voted(self, codes: NDArray[np.int64]) -> tuple[Array, NDArray[np.float64]]:
-        voters = codes[:_QUERY_KEYPOINTS]
-        cells = self._worth_reading(nearest_cells(voters, self.pivots, _PROBED_CELLS))
-        votes = self._lists.votes(voters, cells, _NEIGHBOURS, len(self._keys))
+        voters = codes[:INDEXED_KEYPOINTS]
+        cells = nearest_cells(voters, self.pivots, _PROBED_CELLS)
+        self._last_query = voters.copy(), cells
+        votes = self._lists.votes(voters, self._worth_reading(cells), _NEIGHBOURS, len(self._keys))
         slots = np.flatnonzero(votes)
         slots = slots[np.argsort(-votes[slots])]
         return slots, votes[slots]
@@ -124,7 +125,7 @@ class LocalIndex:
         return np.concatenate([codes_of(each[:INDEXED_KEYPOINTS]) for each, _ in held])
 
     def _file_again(self) -> None:
-        self._lists = InvertedLists(CELLS)
+        self._lists, self._last_query = InvertedLists(CELLS), None
         for key in self._held:
             self._file(key, None)
 
@@ -136,7 +137,10 @@ class LocalIndex:
             return
         codes = codes_of(descriptors[:INDEXED_KEYPOINTS])
         if cells is None or len(cells) != len(codes) or cells.max(initial=0) >= CELLS:
-            cells = nearest_cells(codes, self.pivots)[:, 0].astype(np.uint16)
+            last = self._last_query  # a frame is mostly looked up just before it is added
+            is_last = last and np.array_equal(codes, last[0])
+            nearest = last[1] if last and is_last else nearest_cells(codes, self.pivots)
+            cells = nearest[:, 0].astype(np.uint16)
         self._lists.add(slot, codes, cells)
         self.cells[key] = cells
 
