@@ -97,12 +97,12 @@ def evidence(sketches: Array, starts: Array, found: Array, query: Array, width: 
         for start in range(0, size, 64):
             rows = ~rows_below(weights, start, 1)
             while rows:
-                i, rows = np.uint16(start + ones((rows & -rows) - 1)), rows & rows - 1
-                j = np.uint16(row[i] & (1 << ROW_BITS) - 1)
-                across = (np.int64(query[i, X]) - np.int64(sketch[j, X])) * scale >> 24
-                down = (np.int64(query[i, Y]) - np.int64(sketch[j, Y])) * scale >> 24
-                at = (down + _BINS // 2) * _BINS + across + _BINS // 2
-                bins[at & _BINS * _BINS - 1] += weights[i]
+                own, rows = np.uint16(start + ones((rows & -rows) - 1)), rows & rows - 1
+                other = np.uint16(row[own] & (1 << ROW_BITS) - 1)
+                across = (np.int64(query[own, X]) - np.int64(sketch[other, X])) * scale >> 24
+                down = (np.int64(query[own, Y]) - np.int64(sketch[other, Y])) * scale >> 24
+                shift = (down + _BINS // 2) * _BINS + across + _BINS // 2
+                bins[shift & _BINS * _BINS - 1] += weights[own]
         most = np.int32(0)
         for at in range(_BINS * _BINS):
             square = bins[at] + bins[at + 1] + bins[at + _BINS] + bins[at + _BINS + 1]

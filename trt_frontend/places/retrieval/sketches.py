@@ -34,8 +34,8 @@ def leads(query: Sketch, cells: Array, sketches: Sequence[Sketch]) -> NDArray[np
     layout = kernels.sketches
     joined, starts = np.concatenate(sketches), np.cumsum([0, *map(len, sketches)])
     found = layout.nearest(joined, starts, *layout.seated(query, cells[: len(query)], CELLS))
-    width = max(1, *(np.ptp(query[:, axis]) for axis in (layout.X, layout.Y)))
-    sums = layout.evidence(joined, starts, found, query, float(width))
+    width = max(1.0, *(float(np.ptp(query[:, axis])) for axis in (layout.X, layout.Y)))
+    sums = layout.evidence(joined, starts, found, query, width)
     sums -= _medians(sums)
     return np.asarray((sums / np.maximum(_medians(np.abs(sums)), 1)).max(axis=0))
 
