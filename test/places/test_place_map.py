@@ -66,14 +66,17 @@ def test_keyframes_are_found_after_new_pivots_a_reload_and_on_a_small_budget(
     assert [(each.robot, each.number) for each in found] == [("other", 49), ("third", 7)]
 
 
-def test_a_large_index_takes_frames_with_few_keypoints_or_no_pixels_and_may_be_emptied(monkeypatch):
+def test_a_large_index_takes_frames_with_few_keypoints_and_may_be_emptied(monkeypatch):
     monkeypatch.setattr(index, "_LARGE_AT_ENTRIES", 2000)
-    views, held = [View(each) for each in Street().frames(range(0, 60, 5))], index.LocalIndex()
-    for key, view in enumerate(views):
-        held.add(key, view.frame.descriptors)
-    held.add(20, views[0].frame.descriptors[:0])
-    held.add(21, views[0].frame.descriptors[:1])
-    assert held.search(views[7].codes)[0][0] == 7
-    assert len(held.search(views[7].codes[:0])[0]) == len(held.search(views[7].codes[:1])[0]) == 14
-    held.remove([*range(12), 20, 21])
-    assert not len(held.search(views[7].codes)[0])
+    frames, held = Street().frames(range(0, 60, 5)), index.LocalIndex()
+    frames += [frames[0].take(slice(count)) for count in (0, 1)]
+    for key, frame in enumerate(frames):
+        held.add(key, frame.descriptors, frame.pixels)
+
+    def found(frame):
+        return held.search(View(frame).codes, frame.pixels)[0]
+
+    assert found(frames[7])[0] == 7
+    assert len(found(frames[-2])) == len(found(frames[-1])) == 14
+    held.remove(range(14))
+    assert not len(found(frames[7]))

@@ -25,7 +25,7 @@ class LargeIndex:
         self._signatures = Signatures(sample)
         self._sketches: dict[int, Sketch] = {}
 
-    def put(self, slot: int, codes: Array, pixels: Array | None, slots: int) -> None:
+    def put(self, slot: int, codes: Array, pixels: Array, slots: int) -> None:
         cells = nearest_cells(codes, self._signatures.centres)
         self._signatures.put(slot, codes, cells, slots)
         self._sketches[slot] = sketch_of(codes, cells, pixels)
@@ -35,7 +35,7 @@ class LargeIndex:
         for slot in slots:
             del self._sketches[slot]
 
-    def search(self, codes: Array, pixels: Array | None, wanted: int) -> tuple[Array, Array]:
+    def search(self, codes: Array, pixels: Array, wanted: int) -> tuple[Array, Array]:
         """Return slots, likeliest first, and how far each stands out, or 0."""
         cells = nearest_cells(codes, self._signatures.centres, _QUERY_CELLS)
         wanted = max(wanted, _FEWEST_WANTED)

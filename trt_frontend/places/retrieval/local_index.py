@@ -41,7 +41,7 @@ class LocalIndex:
     def __init__(self, pivots: NDArray[np.uint8] | None = None, draws: int = 0) -> None:
         self.draws = draws
         self.cells: dict[int, NDArray[np.uint16]] = {}
-        self._held: dict[int, tuple[Array, Array | None]] = {}
+        self._held: dict[int, tuple[Array, Array]] = {}
         self.pivots = random_bytes("pivots", CELLS, CODE_BYTES) if pivots is None else pivots
         self._lists = InvertedLists(CELLS)
         self._last_query: tuple[Array, Array] | None = None
@@ -59,9 +59,7 @@ class LocalIndex:
     def bytes_for(keypoints: int) -> int:
         return min(keypoints, INDEXED_KEYPOINTS) * _BYTES_PER_ENTRY
 
-    def add(
-        self, key: int, descriptors: Array, pixels: Array | None = None, cells: Array | None = None
-    ) -> None:
+    def add(self, key: int, descriptors: Array, pixels: Array, cells: Array | None = None) -> None:
         """`cells` are where an index with the same pivots filed them, which saves the search."""
         if not self._free:
             self._add_slots(len(self._keys) // 2 + 16)
@@ -97,11 +95,11 @@ class LocalIndex:
             del self._held[key]
 
     def search(
-        self, codes: NDArray[np.int64], pixels: Array | None = None, wanted: int = 1
+        self, codes: NDArray[np.int64], pixels: Array, wanted: int = 1
     ) -> tuple[NDArray[np.int64], NDArray[np.float64]]:
         """Return keys and their votes, likeliest first.
 
-        A large map finds more with `pixels`, and searches deeper if many candidates are `wanted`.
+        A large map is searched deeper if many candidates are `wanted`.
         """
         large = self._large
         slots, votes = large.search(codes, pixels, wanted) if large else self._voted(codes)

@@ -18,14 +18,13 @@ Array = NDArray[Any]
 Sketch = NDArray[np.uint16]
 
 
-def sketch_of(codes: Array, cells: Array, pixels: Array | None) -> Sketch:
+def sketch_of(codes: Array, cells: Array, pixels: Array) -> Sketch:
     layout = kernels.sketches
     kept = slice(1 << layout.ROW_BITS)
     sketch = np.zeros((len(codes[kept]), layout.COLUMNS), np.uint16)
     sketch[:, : layout.PARTS] = codes.view(np.uint16)[kept, : layout.PARTS]
     sketch[:, layout.CELL] = cells[kept, 0]
-    if pixels is not None:
-        sketch[:, layout.X :] = pixels[kept].clip(0, np.iinfo(np.uint16).max)
+    sketch[:, layout.X :] = pixels[kept].clip(0, np.iinfo(np.uint16).max)
     return sketch
 
 

@@ -12,13 +12,14 @@ from numpy.typing import NDArray
 
 from trt_frontend.errors import OutputError, RecordingError
 from trt_frontend.places.matching.codes import codes_of
-from trt_frontend.places.retrieval.local_index import INDEXED_KEYPOINTS, LocalIndex
+from trt_frontend.places.retrieval.local_index import LocalIndex
 from trt_frontend.recordings.sfm.feature_file import FeatureFile, Image
 from trt_frontend.storage import user_path
 
 Pair = tuple[Image, Image]
 
 _MAX_LINE = 8192
+_RETRIEVAL_KEYPOINTS = 1000
 
 
 def listed_pairs(path: str | Path, features: FeatureFile) -> Iterator[Pair]:
@@ -60,12 +61,12 @@ def retrieved_pairs(features: FeatureFile, count: int, known: Iterable[Pair]) ->
     """Each image with the `count` that loop closure's index ranks first, beyond `known` pairs."""
     taken = set(map(frozenset, known))
     index, images = LocalIndex(), features.images
-    best = {key: _best_descriptors(features, image) for key, image in enumerate(images)}
-    best = {key: descriptors for key, descriptors in best.items() if len(descriptors)}
-    for key, descriptors in best.items():
-        index.add(key, descriptors)
-    for key, descriptors in best.items():
-        ranked = (other for other in index.search(codes_of(descriptors))[0] if other != key)
+    best = {key: _best_codes(features, image) for key, image in enumerate(images)}
+    best = {key: found for key, found in best.items() if len(found[0])}
+    for key, (codes, pixels) in best.items():
+        index.add(key, codes.view(np.uint8), pixels)
+    for key, (codes, pixels) in best.items():
+        ranked = (other for other in index.search(codes, pixels)[0] if other != key)
         pairs = ((images[key], images[other]) for other in ranked)
         yield from islice((pair for pair in pairs if frozenset(pair) not in taken), count)
 
@@ -85,6 +86,8 @@ def pairs_text(pairs: Sequence[Pair]) -> bytes:
     return "".join(f"{first.name} {second.name}\n" for first, second in pairs).encode()
 
 
-def _best_descriptors(features: FeatureFile, image: Image) -> NDArray[Any]:
+def _best_codes(features: FeatureFile, image: Image) -> tuple[NDArray[np.int64], NDArray[Any]]:
+    """With their pixels."""
     found = features.features(image)
-    return found.take(np.argsort(-found.scores, kind="stable")[:INDEXED_KEYPOINTS]).descriptors
+    best = found.take(np.argsort(-found.scores, kind="stable")[:_RETRIEVAL_KEYPOINTS])
+    return codes_of(best.descriptors), best.keypoints
