@@ -282,9 +282,9 @@ def scale(count=10_000, lap=2500):
         trail.poses[number] = np.eye(4)
     closer.save(file := cache / "large.map")
     del closer, trail
-    started = time.process_time()
+    started = time.perf_counter()
     LoopCloser("cpu", max_memory_mb=4096).load(file)
-    took_s, size = time.process_time() - started, file.stat().st_size / 1e6
+    took_s, size = time.perf_counter() - started, file.stat().st_size / 1e6
     print(f"{count} keyframes, {size:.0f} MB: the map loads in {took_s:.1f} s")
     file.unlink()
 

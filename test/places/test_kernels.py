@@ -51,7 +51,8 @@ def test_a_signature_knows_a_keyframe_whose_every_code_has_changed():
     frames = codes(20 * 400, 4).reshape(20, 400, 4)
     signatures = Signatures(frames.reshape(-1, 4))
     for slot, frame in enumerate(frames):
-        signatures.put(slot, frame, nearest_cells(frame, signatures.centres), 1 + slot)
+        signatures.reserve(1 + slot)
+        signatures.put(slot, frame, nearest_cells(frame, signatures.centres))
     changed = frames[13] ^ codes(400, 5) & codes(400, 6)  # in a quarter of the bits
     cells = nearest_cells(changed, signatures.centres, 3)
     assert [signatures.likeliest(changed, cells, count)[0] for count in (1, 20)] == [13, 13]

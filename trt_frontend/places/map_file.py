@@ -157,9 +157,9 @@ def _read(reader: _Reader, max_memory_mb: float) -> PlaceMap:
                     f"the map {reader.path} needs more memory than max_memory_mb allows "
                     f"({max_memory_mb:g}): raise that"
                 )
-    places.index.reserve([cells for *_, cells in keyframes])
-    for each in keyframes:
-        places.add(*each)
+    with places.index.loading(len(keyframes)):
+        for each in keyframes:
+            places.add(*each)
     if reader.has_poses:
         places.origin, *poses = _read_poses(reader, 1 + len(places))
         for place, pose in zip((p for n in places.trails for p in n.places), poses, strict=True):

@@ -36,7 +36,7 @@ def residual_bits(counts: Array, sizes: Array, usual: Array, axes: Array, clear_
     """Return each cell's signs, and which are clear: five words each, with the outline's last.
 
     A cell's residual is how much commoner each bit is than `usual`. The signature has its signs,
-    and the outline its signs along the `axes`.
+    and the outline its signs along the `axes`, whose number is a multiple of four.
     """
     bits = np.zeros((2, len(sizes), WORDS + 1), np.int64)
     residuals, along = np.empty(_BITS, np.float32), np.empty(len(axes), np.float32)
@@ -47,11 +47,14 @@ def residual_bits(counts: Array, sizes: Array, usual: Array, axes: Array, clear_
             continue
         for bit in range(_BITS):
             residuals[bit] = np.float32(own[bit]) - size * common[bit]
-        for number in range(len(axes)):
-            axis, total = axes[number], np.float32(0)
+        for number in range(0, len(axes), 4):  # four sums hide each other's latency
+            a = b = c = d = np.float32(0)
             for bit in range(_BITS):
-                total += axis[bit] * residuals[bit]
-            along[number] = total
+                a += axes[number, bit] * residuals[bit]
+                b += axes[number + 1, bit] * residuals[bit]
+                c += axes[number + 2, bit] * residuals[bit]
+                d += axes[number + 3, bit] * residuals[bit]
+            along[number], along[number + 1], along[number + 2], along[number + 3] = a, b, c, d
         _mark(marks, residuals, clear_at)
         for word in range(WORDS):
             bits[0, cell, word] = rows_below(marks, 64 * word, 1)

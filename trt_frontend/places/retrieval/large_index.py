@@ -1,10 +1,14 @@
 """The index of a large map: a few keyframes are sifted out in steps, each slower and surer."""
 
+import os
+from collections.abc import Mapping
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from trt_frontend.places.matching.codes import codes_of
 from trt_frontend.places.retrieval.cells import nearest_cells
 from trt_frontend.places.retrieval.signatures import Signatures
 from trt_frontend.places.retrieval.sketches import Sketch, leads, sketch_of
@@ -16,6 +20,7 @@ _QUERY_CELLS = 3
 # For each candidate that is wanted, so many keyframes' signatures and sketches are compared.
 _SIGNATURES, _SKETCHES = 100, 26
 _FEWEST_WANTED = 5
+_MOST_THREADS = 3  # more would only wait for the GIL
 
 
 class LargeIndex:
@@ -25,10 +30,23 @@ class LargeIndex:
         self._signatures = Signatures(sample)
         self._sketches: dict[int, Sketch] = {}
 
-    def put(self, slot: int, codes: Array, pixels: Array, slots: int) -> None:
-        cells = nearest_cells(codes, self._signatures.centres)
-        self._signatures.put(slot, codes, cells, slots)
-        self._sketches[slot] = sketch_of(codes, cells, pixels)
+    def put(self, keyframes: Mapping[int, tuple[Array, Array]], room: int) -> None:
+        """Take these slots' descriptors and pixels. There are `room` slots in all."""
+
+        def put_all(slots: list[int]) -> None:
+            for slot in slots:
+                codes, pixels = codes_of(keyframes[slot][0]), keyframes[slot][1]
+                cells = nearest_cells(codes, self._signatures.centres)
+                self._signatures.put(slot, codes, cells)
+                self._sketches[slot] = sketch_of(codes, cells, pixels)
+
+        slots, threads = list(keyframes), min(len(os.sched_getaffinity(0)), _MOST_THREADS)
+        self._signatures.reserve(room)
+        if len(slots) == 1:
+            put_all(slots)
+            return
+        with ThreadPoolExecutor(threads, "index") as pool:
+            list(pool.map(put_all, (slots[n::threads] for n in range(threads))))
 
     def remove(self, slots: list[int]) -> None:
         self._signatures.remove(slots)

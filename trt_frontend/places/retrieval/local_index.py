@@ -5,7 +5,8 @@ of the map's own codes. In a large map, too few of a code's neighbours could be 
 `LargeIndex` takes over.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -46,6 +47,8 @@ class LocalIndex:
         self._lists = InvertedLists(CELLS)
         self._last_query: tuple[Array, Array] | None = None
         self._large: LargeIndex | None = None
+        self._unfiled: dict[int, Array | None] = {}
+        self._is_loading = False
         # Keys grow for ever. A slot is a row of the tables here, and is used again.
         self._slots: dict[int, int] = {}
         self._keys: NDArray[np.int64] = np.empty(0, np.int64)
@@ -65,25 +68,23 @@ class LocalIndex:
             self._add_slots(len(self._keys) // 2 + 16)
         self._slots[key], self._held[key] = self._free.pop(), (descriptors, pixels)
         self._keys[self._slots[key]] = key
-        self._file(key, cells)
-        if len(self) >= _LARGE_AT_ENTRIES:
-            self._large = LargeIndex(self._sample())
-            self._file_again()
-        elif not self.draws and len(self) >= _REDRAW_AT_ENTRIES:
-            # Random pivots leave most cells empty and a few crowded.
-            self.pivots, self.draws = centres_of(self._sample(), CELLS), 1
-            self._file_again()
+        self._unfiled[key] = cells
+        if not self._is_loading:
+            self._file_all()
 
     @property
     def bytes_per_keyframe(self) -> int:
         """Beyond `bytes_for`."""
         return signatures.BYTES if self._large else 0
 
-    def reserve(self, cells: Sequence[NDArray[np.uint16]]) -> None:
-        """Make room at once for keyframes that will be added with these `cells`."""
-        every = np.concatenate([np.empty(0, np.uint16), *cells])
-        self._lists.reserve(np.bincount(every, minlength=CELLS)[:CELLS].astype(np.int64))
-        self._add_slots(len(cells))
+    @contextmanager
+    def loading(self, count: int) -> Iterator[None]:
+        """Inside, only add so many keyframes. They are filed together, which is quicker."""
+        self._add_slots(count)
+        self._is_loading = True
+        yield
+        self._is_loading = False
+        self._file_all()
 
     def remove(self, keys: Sequence[int]) -> None:
         cells, slots = [self.cells.pop(key) for key in keys], list(map(self._slots.pop, keys))
@@ -119,21 +120,40 @@ class LocalIndex:
         self._keys = np.pad(self._keys, (0, count))
 
     def _sample(self) -> NDArray[np.int64]:
-        held = self._held.values()
-        return np.concatenate([codes_of(each[:INDEXED_KEYPOINTS]) for each, _ in held])
+        """Of the oldest keyframes, so that a loaded map learns what it had learned as it grew."""
+        parts, count = [], 0
+        for descriptors, _ in self._held.values():
+            parts.append(codes_of(descriptors[:INDEXED_KEYPOINTS]))
+            if (count := count + len(parts[-1])) >= _LARGE_AT_ENTRIES:
+                break
+        return np.concatenate(parts)
 
-    def _file_again(self) -> None:
+    def _file_all(self) -> None:
+        new = sum(min(len(self._held[key][0]), INDEXED_KEYPOINTS) for key in self._unfiled)
+        if not self._large and len(self) + new >= _LARGE_AT_ENTRIES:
+            self._large = LargeIndex(self._sample())
+            self._start_afresh()
+        elif not (self._large or self.draws) and len(self) + new >= _REDRAW_AT_ENTRIES:
+            # Random pivots leave most cells empty and a few crowded.
+            self.pivots, self.draws = centres_of(self._sample(), CELLS), 1
+            self._start_afresh()
+        unfiled, self._unfiled = self._unfiled, {}
+        if self._large:
+            self._large.put({self._slots[key]: self._held[key] for key in unfiled}, len(self._keys))
+            self.cells |= dict.fromkeys(unfiled, _NO_CELLS)
+            return
+        if len(stored := [cells for cells in unfiled.values() if cells is not None]) > 1:
+            counts = np.bincount(np.concatenate(stored), minlength=CELLS)
+            self._lists.reserve(counts[:CELLS].astype(np.int64))
+        for key, cells in unfiled.items():
+            self._file(key, cells)
+
+    def _start_afresh(self) -> None:
         self._lists, self._last_query = InvertedLists(CELLS), None
-        for key in self._held:
-            self._file(key, None)
+        self._unfiled = dict.fromkeys(self._held)
 
     def _file(self, key: int, cells: Array | None) -> None:
-        slot, (descriptors, pixels) = self._slots[key], self._held[key]
-        if self._large:
-            self._large.put(slot, codes_of(descriptors), pixels, len(self._keys))
-            self.cells[key] = _NO_CELLS
-            return
-        codes = codes_of(descriptors[:INDEXED_KEYPOINTS])
+        slot, codes = self._slots[key], codes_of(self._held[key][0][:INDEXED_KEYPOINTS])
         if cells is None or len(cells) != len(codes) or cells.max(initial=0) >= CELLS:
             last = self._last_query  # a frame is mostly looked up just before it is added
             is_last = last and np.array_equal(codes, last[0])

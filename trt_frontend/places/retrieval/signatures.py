@@ -44,13 +44,15 @@ class Signatures:
         self._filled: NDArray[np.uint8] = np.empty((0, CELLS), np.uint8)
         self._is_held: NDArray[np.bool_] = np.empty(0, np.bool_)
 
-    def put(self, slot: int, codes: Array, cells: Array, slots: int) -> None:
-        """There are so many `slots` in all. Memory is taken only by those in use."""
+    def reserve(self, slots: int) -> None:
+        """Memory is taken only by those in use."""
         if slots > len(self._bits):
             tables = self._bits, self._outlines, self._filled, self._is_held
             self._bits, self._outlines, self._filled, self._is_held = (
                 _grown(each, slots) for each in tables
             )
+
+    def put(self, slot: int, codes: Array, cells: Array) -> None:
         signature, outline, self._filled[slot] = self._of(codes, cells)
         self._bits[slot], self._outlines[slot] = signature[0], outline[0]
         self._is_held[slot] = True

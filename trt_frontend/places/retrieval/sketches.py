@@ -24,7 +24,7 @@ def sketch_of(codes: Array, cells: Array, pixels: Array) -> Sketch:
     sketch = np.zeros((len(codes[kept]), layout.COLUMNS), np.uint16)
     sketch[:, : layout.PARTS] = codes.view(np.uint16)[kept, : layout.PARTS]
     sketch[:, layout.CELL] = cells[kept, 0]
-    sketch[:, layout.X :] = pixels[kept].clip(0, np.iinfo(np.uint16).max)
+    sketch[:, layout.X :] = np.ascontiguousarray(pixels[kept].T).clip(0, 0xFFFF).T
     return sketch
 
 
