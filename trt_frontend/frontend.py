@@ -24,6 +24,7 @@ from trt_frontend.odometry.keyframe import FrameName, Keyframe
 from trt_frontend.odometry.tracker import TrackedFrame, Tracker
 from trt_frontend.places.closer import Closure, LoopCloser
 from trt_frontend.places.global_model import GlobalModel
+from trt_frontend.places.parameters import MATCHER_OPTIONS
 from trt_frontend.recordings import ImuSample, Shot, WheelSample
 from trt_frontend.recordings.calibration.checks.watch import StereoWatch
 from trt_frontend.recordings.stamps import StampOrder
@@ -116,7 +117,7 @@ class Frontend:
         self._order = StampOrder(self._warn_once)
         self._unused_samples: dict[str, Sequence[Any]] = {}
         options |= {"model": model} if model else {}
-        loop_closure = _with_matcher(loop_closure, matcher_model)
+        loop_closure = _with_matcher(loop_closure, matcher_model, options)
         with self._owned:  # closes the earlier stages if a later one fails
             self.extractor = self._extractor(extractor, options)
             self.detector = self._stage(Detector, detector_model)
@@ -275,12 +276,13 @@ class Frontend:
         return stage
 
 
-def _with_matcher(loop_closure: Any, model: File | None) -> Any:
+def _with_matcher(loop_closure: Any, model: File | None, options: Mapping[str, object]) -> Any:
     if not model:
         return loop_closure
     if loop_closure is not True and not isinstance(loop_closure, Mapping):
         raise ParameterError("matcher_model needs loop_closure to be True or a dictionary")
-    return {**({} if loop_closure is True else loop_closure), "matcher_model": model}
+    shared = {name: options[name] for name in MATCHER_OPTIONS if name in options}
+    return {**shared, **({} if loop_closure is True else loop_closure), "matcher_model": model}
 
 
 def _if_extracted(view: Observation | None) -> Observation | None:

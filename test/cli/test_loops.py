@@ -9,8 +9,9 @@ import pytest
 from support.local_hub import local_hub
 from support.places import closures_of, frames_of, matchers_asked_for, pairs_of, write_global_model
 
-from trt_frontend import OrbExtractor, SuperPointExtractor
+from trt_frontend import Frontend, OrbExtractor, SuperPointExtractor
 from trt_frontend.cli.main import main
+from trt_frontend.errors import ModelError
 from trt_frontend.geometry.poses import from_quaternion, invert
 from trt_frontend.imaging.sample import sample_picture
 from trt_frontend.places.closer import LoopCloser
@@ -90,11 +91,28 @@ def test_the_matcher_follows_offline_and_precision(command, tmp_path, monkeypatc
     assert asked == [("fp16", False), ("fp32", True), ("fp32", True), ("fp16", True)]
 
 
-def test_offline_forbids_the_global_models_download(tmp_path, capsys):
-    words = "loops", "--global-model", "dinov2", "--offline", "-o", tmp_path / "out.csv"
-    with local_hub(tmp_path):
-        assert main(list(map(str, words))) == 1
-    assert "offline option forbids" in capsys.readouterr().err
+def test_so_does_the_matcher_of_match_and_of_the_library(room, tmp_path, monkeypatch):
+    asked, features = matchers_asked_for(monkeypatch), str(tmp_path / "features.h5")
+    for name in "ab":
+        cv2.imwrite(str(tmp_path / f"{name}.png"), room)
+    assert main(["extract", str(tmp_path), "-o", features]) == 0
+    words = "--matcher-model", "lighterglue", "--offline", "--precision", "fp32"
+    assert main(["match", features, "-o", str(tmp_path / "matches.h5"), *words]) == 1
+    monkeypatch.setattr(Frontend, "_extractor", lambda *_: None)
+    with pytest.raises(ModelError, match="no matcher here"):
+        Frontend(None, loop_closure=True, matcher_model="lighterglue", offline=True)
+    assert asked == [("fp32", True), ("fp16", True)]
+
+
+@pytest.mark.parametrize("command", ["loops", "slam"])
+def test_a_global_model_is_asked_for_and_offline_forbids_its_download(command, tmp_path, capsys):
+    file = tmp_path / "nodes.yaml"
+    file.write_text("loop_closure: {ros__parameters: {global_model: dinov2}}")
+    for words in ("--global-model", "dinov2"), ("--params-file", file):
+        with local_hub(tmp_path):
+            usual = command, "--offline", "-o", tmp_path / "out.csv"
+            assert main(list(map(str, (*usual, *words)))) == 1
+        assert "offline option forbids" in capsys.readouterr().err
 
 
 @pytest.mark.slow

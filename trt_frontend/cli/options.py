@@ -6,6 +6,7 @@ from dataclasses import replace
 from typing import Any, TypeVar
 
 from trt_frontend.parameters import Parameters
+from trt_frontend.places.global_model import GlobalModel
 from trt_frontend.places.parameters import MATCHER_OPTIONS, GlobalParameters, LoopParameters
 from trt_frontend.recordings import Recording, open_recording
 from trt_frontend.recordings.calibrated import Calibrated
@@ -53,6 +54,16 @@ def given_loop_closure(arguments: argparse.Namespace) -> dict[str, Any]:
     engine = given_parameters(arguments, GlobalParameters)
     shared = {name: engine[name] for name in MATCHER_OPTIONS if name in engine}
     return given_parameters(arguments, LoopParameters) | shared
+
+
+def add_global_model(parser: argparse.ArgumentParser) -> None:
+    names = [name for name in GlobalParameters.settings() if name.startswith("global_")]
+    add_parameters(parser, GlobalParameters, names)
+
+
+def given_global_model(arguments: argparse.Namespace) -> GlobalModel | None:
+    given = given_parameters(arguments, GlobalParameters)
+    return stage(arguments, GlobalModel, **given) if given.get("global_model") else None
 
 
 def stage(arguments: argparse.Namespace, create: Callable[..., Stage], **values: Any) -> Stage:

@@ -18,9 +18,8 @@ from trt_frontend.frontend import Frontend
 from trt_frontend.geometry.poses import to_quaternion
 from trt_frontend.odometry.keyframe import Keyframe
 from trt_frontend.places.closer import Closure, LoopCloser, Update
-from trt_frontend.places.global_model import GlobalModel
 from trt_frontend.places.map_writer import MapWriter
-from trt_frontend.places.parameters import GlobalParameters, LoopParameters
+from trt_frontend.places.parameters import MATCHER_OPTIONS, LoopParameters
 from trt_frontend.places.place_map import PlaceMap
 from trt_frontend.recordings import Recording, open_recording
 from trt_frontend.storage import open_atomically
@@ -53,8 +52,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     masking.add_masking(parser)
     names = [name for name in LoopParameters.settings() if name != "device"]
     options.add_parameters(parser, LoopParameters, names)
-    names = [name for name in GlobalParameters.settings() if name.startswith("global_")]
-    options.add_parameters(parser, GlobalParameters, names)
+    options.add_global_model(parser)
     add_view(parser)
 
 
@@ -85,11 +83,8 @@ def _find_loops(arguments: argparse.Namespace) -> PlaceMap:
             closer.load(arguments.load_map)
         table = csv.writer(codecs.getwriter("utf-8")(output), lineterminator="\n")
         table.writerow(HEADER)
-        given = options.given_parameters(arguments, GlobalParameters)
-        model = None
-        if given.get("global_model"):
-            model = options.stage(arguments, GlobalModel, **given)
-        extractor = extraction.given_extractor(arguments, ("precision", "offline") if model else ())
+        model = options.given_global_model(arguments)
+        extractor = extraction.given_extractor(arguments, MATCHER_OPTIONS if model else ())
         stages: dict[str, Any]
         device = extractor.parameters.device
         stages = {"device": device, "loop_closure": closer, "global_model": model}

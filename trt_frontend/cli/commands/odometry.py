@@ -20,6 +20,7 @@ from trt_frontend.errors import CalibrationError, ImageError, RecordingError
 from trt_frontend.frontend import Frontend, Result
 from trt_frontend.geometry.camera import Camera
 from trt_frontend.geometry.rig import Rig
+from trt_frontend.places.parameters import MATCHER_OPTIONS
 from trt_frontend.recordings import Recording, Shot
 from trt_frontend.storage import open_atomically
 from trt_frontend.tracking.parameters import TrackerParameters
@@ -67,7 +68,8 @@ def tracked(
         rig.imu = None
     _require_scale(recording, rig)
     tracker = options.given_parameters(arguments, TrackerParameters)
-    extractor, mount = extraction.given_extractor(arguments), recording.base_from_camera
+    shared = MATCHER_OPTIONS if stages.get("global_model") else ()
+    extractor, mount = extraction.given_extractor(arguments, shared), recording.base_from_camera
     stages |= masking.given_masking(arguments, recording)
     frontend = Frontend(
         rig, extractor, tracker=tracker, base_from_camera=mount, every_frame=bool(viewer), **stages

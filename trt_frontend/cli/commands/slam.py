@@ -44,6 +44,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     for parameters in GraphParameters, LoopParameters:
         names = [name for name in parameters.settings() if name not in TrackerParameters.settings()]
         options.add_parameters(parser, parameters, names)
+    options.add_global_model(parser)
 
 
 def run(arguments: argparse.Namespace) -> int:
@@ -95,8 +96,9 @@ def _write_poses(
                 viewer.graph(*mapper.lines())
             yield shot, result
 
+    stages = {"loop_closure": closer, "global_model": options.given_global_model(arguments)}
     with given_viewer(arguments) as viewer, open_atomically(arguments.output) as output:
-        with odometry.tracked(arguments, recording, viewer, loop_closure=closer) as results:
+        with odometry.tracked(arguments, recording, viewer, **stages) as results:
             counts = odometry.count(mapped(results, viewer), recording)
         poses = mapper.finish()
         if viewer:

@@ -13,7 +13,8 @@ from trt_frontend.cli.outputs import add_output, check_outputs
 from trt_frontend.errors import ParameterError, RecordingError
 from trt_frontend.features.lightglue.matcher import LightGlueMatcher
 from trt_frontend.features.matching import Matcher
-from trt_frontend.places.parameters import LoopParameters
+from trt_frontend.places.matching.learned import open_matcher
+from trt_frontend.places.parameters import MATCHER_OPTIONS, GlobalParameters
 from trt_frontend.recordings.sfm import pairs as pairing
 from trt_frontend.recordings.sfm.colmap import open_colmap
 from trt_frontend.recordings.sfm.feature_file import FeatureFile, open_features
@@ -49,6 +50,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="LightGlue's checkpoint or ONNX file; `lighterglue` downloads XFeat's. Default: "
         "mutual nearest neighbours.",
     )
+    options.add_parameters(parser, GlobalParameters, MATCHER_OPTIONS)
     parser.add_argument(
         "--ratio",
         type=float,
@@ -115,9 +117,12 @@ def run(arguments: argparse.Namespace) -> int:
 
 
 def _matcher(arguments: argparse.Namespace) -> Matcher | LightGlueMatcher:
-    device = options.given_parameters(arguments, LoopParameters).get("device", "auto")
+    given = options.given_loop_closure(arguments)
+    device = given.get("device", "auto")
     if model := arguments.matcher_model:
-        return LightGlueMatcher(None if model == "lighterglue" else model, device)
+        return open_matcher(
+            model, device, given.get("precision", "fp16"), given.get("offline", False)
+        )
     return Matcher(device)
 
 
