@@ -30,7 +30,7 @@ def best(corners: Integers, level: Level, count: int) -> Integers:
     strengths = corners[2].astype(np.int64) << 32 | scramble(corners[0], corners[1])
     keys = _keys(np.ascontiguousarray(corners), strengths, *level.inner, *level.grid)
     rows = keys.argpartition(count)[:count] if count < len(keys) else np.arange(len(keys))
-    return corners.take(rows[keys[rows].argsort()], axis=1)
+    return np.asarray(corners.take(rows[keys[rows].argsort()], axis=1))
 
 
 @compiled
