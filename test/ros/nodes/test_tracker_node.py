@@ -24,6 +24,7 @@ from trt_frontend.imaging.depth.resizing import resized
 from trt_frontend.ros import tracks_from_msg
 from trt_frontend.ros.messages import sensors
 from trt_frontend.ros.messages.poses import pose_from_msg
+from trt_frontend.ros.tools.bench_nodes import camera_messages
 
 BODY_FROM_OPTICAL = make_pose([[0, 0, 1], [-1, 0, 0], [0, -1, 0]], (0, 0, 0))
 KINDS = {"features": PointCloud2, "camera_info": CameraInfo, "image": Image, "depth": Image}
@@ -263,16 +264,20 @@ def test_under_overload_stereo_still_gives_pairs(harness):
         ]
         for prefix in ("", "right/")
     ]
-    frames = [small_room(index) for index in range(4)]
+    frames = [
+        [camera_messages(view.image.pixels, view.camera) for view in small_room(index)]
+        for index in range(4)
+    ]
     sent = 0
-    while len(odoms) < 8:
+    while len(odoms) < 8 or sent < 200:
         header = sensors.make_header(10**9 + sent * 4_000_000, "optical")
-        for (info, image), view in zip(sides, frames[abs(sent // 20 % 6 - 3)], strict=True):
-            info.publish(sensors.camera_to_msg(view.camera, header))
-            image.publish(sensors.image_to_msg(view.image.pixels, header))
+        for publishers, view in zip(sides, frames[abs(sent // 20 % 6 - 3)], strict=True):
+            for publisher, name in zip(publishers, ("camera_info", "image"), strict=True):
+                view[name].header = header
+                publisher.publish(view[name])
         sent += 1
-        assert sent < 10000
-        time.sleep(0.004)
+        assert sent < 30000
+        time.sleep(0.004 * (sent % 4 == 0))  # in bursts, which no node keeps up with
     assert len(tracks) < sent / 2
     with_depth = [np.isfinite(tracks_from_msg(each).points).mean() > 0.5 for each in tracks[1:]]
     assert np.mean(with_depth) > 0.8

@@ -5,7 +5,7 @@ from diagnostic_msgs.msg import DiagnosticStatus
 from rclpy.duration import Duration
 from rclpy.qos import DurabilityPolicy, QoSProfile, qos_profile_sensor_data
 from sensor_msgs.msg import CompressedImage, Image, PointCloud2
-from support.harness import answer
+from support.harness import send
 from support.processes import wait_until
 from support.quality import noise
 
@@ -23,16 +23,16 @@ def assert_reported(harness, name, *parts):
     assert status["level"] == DiagnosticStatus.WARN
 
 
-def test_endpoints_that_fit_are_not_reported_and_a_silent_camera_is(harness):
+def test_endpoints_that_fit_are_not_reported_and_a_silent_camera_is(harness, request):
     received, camera = harness.listen(), harness.advertise(qos=qos_profile_sensor_data)
+    request.addfinalizer(lambda: harness.node.destroy_publisher(camera))
     harness.node.create_subscription(
         PointCloud2, "features", lambda _: None, qos_profile_sensor_data
     )
-    answer(camera, received, noise(200, 150))
+    wait_until(lambda: send(camera, noise(200, 150)) and received)  # any one may be lost
     assert_reported(harness, "orb", f"no images on {camera.topic_name}: its publisher is silent")
     assert "wrong type" not in harness.commands[0].log
     assert "incompatible QoS:" not in harness.commands[0].log
-    harness.node.destroy_publisher(camera)
 
 
 def test_subscribers_that_ask_for_too_much(harness):
