@@ -109,11 +109,10 @@ def test_the_nodes_give_the_offline_commands_poses(
     harness.start(extractor, device=where, lossless=True, **own)
     harness.start("tracker", device=where, lossless=True)
     odoms, paths = harness.listen("odom", Odometry), harness.listen("path", Path)
-    player = harness.run("play", kitti, "--rate", 0, "--max-frames", frames)
     options = ["--extractor", extractor, "--device", where, "--max-frames", frames]
     options += ["--model", model] * len(own)
     assert main(list(map(str, ["odometry", kitti, "-o", tmp_path / "poses", *options]))) == 0
-    assert player.finish() == 0
+    assert harness.run("play", kitti, "--rate", 0, "--max-frames", frames).finish() == 0
     wait_until(lambda: paths and len(paths[-1].poses) == len(odoms) == frames)
 
     offline = np.loadtxt(tmp_path / "poses")
