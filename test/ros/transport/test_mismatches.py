@@ -29,7 +29,9 @@ def test_endpoints_that_fit_are_not_reported_and_a_silent_camera_is(harness, req
     harness.node.create_subscription(
         PointCloud2, "features", lambda _: None, qos_profile_sensor_data
     )
-    wait_until(lambda: send(camera, noise(200, 150)) and received)  # any one may be lost
+    sent = send(camera, image := noise(200, 150))
+    wait_until(lambda: received or not send(camera, image))  # any one may be lost
+    assert received[0].header == sent.header
     assert_reported(harness, "orb", f"no images on {camera.topic_name}: its publisher is silent")
     assert "wrong type" not in harness.commands[0].log
     assert "incompatible QoS:" not in harness.commands[0].log
