@@ -181,6 +181,7 @@ class Fusion:
             window.shared[:] = state.shared
             information = np.asarray(np.linalg.inv(state.covariance[6:, 6:]))
             window.use_imu(self._camera_from_imu, window.newest, information)
+        # Up to here, all samples had come when the keyframe before was attached.
         settled_ns = window.keyframes[-2:][0].stamp_ns - _SAMPLES_COME_NS
         for first, second in pairwise(window.inertial_keyframes):
             old, point = second.inertia, (window.motions[first.slot], window.shared)

@@ -120,9 +120,9 @@ def _matcher(arguments: argparse.Namespace) -> Matcher | LightGlueMatcher:
     given = options.given_loop_closure(arguments)
     device = given.get("device", "auto")
     if model := arguments.matcher_model:
-        return open_matcher(
-            model, device, given.get("precision", "fp16"), given.get("offline", False)
-        )
+        precision = given.get("precision", GlobalParameters.precision)
+        offline = given.get("offline", GlobalParameters.offline)
+        return open_matcher(model, device, precision, offline)
     return Matcher(device)
 
 
