@@ -9,7 +9,7 @@ from trt_frontend.compiled import brief
 
 Array = NDArray[np.float64]
 
-_RIDGE, _MOST_RIDGES = 1e-9, 12
+RIDGE, MOST_RIDGES = 1e-9, 12
 
 
 @brief
@@ -149,12 +149,12 @@ def factor_of(matrix: Array) -> Array:
 
     Each diagonal entry grows by a small share of itself, or by as much as it takes to be positive.
     """
-    factor, ridge = np.empty(matrix.shape), _RIDGE
-    for _ in range(_MOST_RIDGES):
+    factor, ridge = np.empty(matrix.shape), RIDGE
+    for _ in range(MOST_RIDGES):
         for i in range(len(matrix)):
             for j in range(i + 1):
                 factor[i, j] = matrix[i, j]
-            factor[i, i] += ridge * (abs(matrix[i, i]) + _RIDGE)
+            factor[i, i] += ridge * (abs(matrix[i, i]) + RIDGE)
         if factorise(factor):
             break
         ridge *= 100

@@ -16,7 +16,7 @@ from trt_frontend.odometry.ground.wheels import Wheels
 from trt_frontend.odometry.measuring import Seen, measure
 from trt_frontend.odometry.prediction import Course, Prediction
 from trt_frontend.odometry.search.association import Associator
-from trt_frontend.odometry.search.finder import Finder, Finding
+from trt_frontend.odometry.search.finder import Finder, Finding, Flowed
 from trt_frontend.odometry.trail import Trail
 from trt_frontend.odometry.window.adjustment import Adjustment
 from trt_frontend.odometry.window.drift import Drift
@@ -59,6 +59,7 @@ class Odometry:
 
     def __init__(self, associator: Associator) -> None:
         self._associator, self._thread = associator, ThreadPoolExecutor(1, "adjustment")
+        self._adjuster = associator.devices.adjuster
         self.reset()
 
     def reset(self) -> None:
@@ -147,7 +148,7 @@ class Odometry:
         by_wheels = None if self.wheels.are_slipping else by_wheels
         return self.fusion.predict(stamp_ns) or by_wheels or self._course.predict(stamp_ns)
 
-    def _find(self, finder: Finder, flowed: Seen | None) -> Finding | None:
+    def _find(self, finder: Finder, flowed: Flowed | None) -> Finding | None:
         if not self._map:
             return None
         found = finder.follow(self._map.window, self._course.pose, flowed)
@@ -175,7 +176,7 @@ class Odometry:
             seen = Seen(window.newest.tracks, [None] * len(first.rig))
             for _ in range(_FIRST_VELOCITY_ROUNDS):
                 twist = course.to(stamp_ns, found.fit.pose).velocity
-                first, window = first.moving(twist), Window(first, window)
+                first, window = first.moving(twist), Window(first, window, self._adjuster)
                 again = self._associator.renew(
                     first, seen, course.pose, window.landmarks, finder.options
                 )
@@ -277,7 +278,7 @@ class Odometry:
             self._course, pose = Course(frame.stamp_ns, moved), moved
         else:
             self._former = self._former or (old if old and old.drift else None)
-            window = Window(frame, old.window if old else None)
+            window = Window(frame, old.window if old else None, self._adjuster)
             for picture in filter(None, frame.pictures if frame.has_late_views else ()):
                 picture.prepare_for_later()  # for `_place_late_views`
             self._map = Map(window, drift, frame.has_depth or drift is not None)
@@ -297,7 +298,10 @@ class Odometry:
         return seen
 
     def _start_adjustment(self, earlier: Drift | None = None) -> None:
+        """A GPU is done sooner than a thread would hand its result over."""
         assert self._map
+        if self._adjuster:
+            return self._adjust_now(rounds=1)
         self.fusion.attach(self._map.window)
         served, self._served = self._served + 1, 0
         self._adjustment = Adjustment(self._map.window, self._noise, self._thread, earlier, served)

@@ -16,12 +16,13 @@ from trt_frontend.tracking.labels import Labels, index_of, row_in
 from trt_frontend.tracking.lens import Lens, from_centre
 from trt_frontend.tracking.observation import ORB_PATCH_PX, octave_scales
 from trt_frontend.tracking.parameters import TrackerParameters
+from trt_frontend.tracking.picture import Picture
 from trt_frontend.tracking.table import TrackTable
 
 # A depth camera counts as a stereo pair with this focal length times baseline, in px m: a Kinect's.
 _DEPTH_CAMERA_PX_M = 40.0
 # Up to about this spread, other errors than the image's noise limit a track.
-_BEST_PX = 0.04
+BEST_PX = 0.04
 # A keypoint is placed to the nearest pixel of its level: about twice as badly as by flow.
 _KEYPOINT_NOISE = 2.0
 _NO_LABELS = np.empty(0, np.int64)
@@ -96,12 +97,24 @@ def measure(
     for index, tracks in seen.tables():
         picture = frame.pictures[index]
         assert picture
-        depths, by_flow = _NO_DEPTHS, picture.has_image and not are_keypoints
+        depths = _NO_DEPTHS
         if index == 0 and frame.depth is not None:
             depths = inverse_depths_at(frame.depth, tracks.pixels)
-        own = tracks.records, index, picture.lens, by_flow, depths, float(options.min_depth_m)
-        parts.append(Measurements(*_measured(*own)))
+        more = depths, float(options.min_depth_m), are_keypoints
+        parts.append(measured(tracks, index, picture, *more))
     return Measurements.join(parts)
+
+
+def measured(
+    tracks: TrackTable,
+    camera: int,
+    picture: Picture,
+    inverse_depths: NDArray[np.float32] = _NO_DEPTHS,
+    min_depth_m: float = 0.0,
+    are_keypoints: bool = False,
+) -> Measurements:
+    own = picture.lens, picture.has_image and not are_keypoints, inverse_depths, min_depth_m
+    return Measurements(*_measured(tracks.records, camera, *own))
 
 
 @brief
@@ -119,8 +132,8 @@ def _measured(
     for n in range(len(records)):
         track, spread = records[n], records[n].spreads
         noise = 1.0 if by_flow else _KEYPOINT_NOISE * max(1.0, track.sizes / ORB_PATCH_PX)
-        xx, yy = spread[0] / _BEST_PX**2 + 1, spread[2] / _BEST_PX**2 + 1
-        xy = spread[1] / _BEST_PX**2
+        xx, yy = spread[0] / BEST_PX**2 + 1, spread[2] / BEST_PX**2 + 1
+        xy = spread[1] / BEST_PX**2
         root = math.sqrt(xx * yy - xy * xy)
         scale = 1 / (root * math.sqrt(xx + yy + 2 * root) * noise)
         whitener = (yy + root) * scale, -xy * scale, (xx + root) * scale

@@ -10,7 +10,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from trt_frontend.errors import ImageError, ParameterError
-from trt_frontend.features.matching import Matcher
 from trt_frontend.geometry.poses import Pose, is_rigid, made_rigid
 from trt_frontend.geometry.rig import Rig, rig_of
 from trt_frontend.odometry import rehearsal
@@ -22,10 +21,9 @@ from trt_frontend.odometry.frame import RigFrame, layout_of
 from trt_frontend.odometry.ground.planar import LEVEL_CAMERA, Planar
 from trt_frontend.odometry.samples import ImuSample, WheelSample
 from trt_frontend.odometry.search.association import Associator
+from trt_frontend.odometry.search.devices import Devices
 from trt_frontend.odometry.search.outcome import public_tracks
 from trt_frontend.odometry.tracker import TrackedFrame
-from trt_frontend.tracking.flow.cpu import CpuFlow
-from trt_frontend.tracking.flow.cuda import CudaFlow
 from trt_frontend.tracking.flow.method import MAX_CAMERAS
 from trt_frontend.tracking.observation import Observation
 from trt_frontend.tracking.parameters import TrackerParameters
@@ -55,12 +53,12 @@ class _Outlet:
 
 class Pipeline:
     def __init__(self, on_gpu: bool) -> None:
-        self.flow = CudaFlow() if on_gpu else CpuFlow()
-        self._matcher = Matcher("cuda" if on_gpu else "cpu")
+        self._devices = Devices.gpu() if on_gpu else Devices.cpu()
+        self.flow = self._devices.flow
         self._start()
 
     def _start(self) -> None:
-        self._associator = Associator(self._matcher, self.flow)
+        self._associator = Associator(self._devices)
         self._odometry = Odometry(self._associator)
         self.reset()
 

@@ -23,9 +23,9 @@ to three results, and 0 or NaN for the cell that begins there. Last are the imag
 its centre."""
 Function = Callable[[NDArray[Any]], NDArray[Any]]
 
-_NODES = 72
-_ROW = 4 * _NODES
-_TABLE = 4 + _NODES * _ROW
+NODES = 72
+_ROW = 4 * NODES
+_TABLE = 4 + NODES * _ROW
 _MEASURED_PX, _GUESSED_PX = 0.02, 0.1  # how well bearings and projections must be given
 _MARGIN = 0.15  # of the image, around it, in which a guess may still lead to a track
 _WIDEST = 4.0  # the tangent of half the angle from the axis
@@ -42,7 +42,7 @@ def lens_of(camera: Camera | None) -> Lens:
         return camera.project(np.column_stack([2 * places, 1 - (places**2).sum(axis=1)]))
 
     size = np.array([camera.width, camera.height])
-    around = np.linspace(-_MARGIN, 1 + _MARGIN, _NODES)
+    around = np.linspace(-_MARGIN, 1 + _MARGIN, NODES)
     seen = camera.bearings(_grid(around, around) * size)
     places = np.nan_to_num(seen[:, :2] / (1 + seen[:, 2:])).clip(-_WIDEST, _WIDEST)
     bearings = _table(camera.bearings, np.full(2, -1), size + 1, _MEASURED_PX, camera.project)
@@ -57,9 +57,9 @@ def _grid(across: NDArray[Any], down: NDArray[Any]) -> NDArray[Any]:
 def _table(
     function: Function, low: Any, high: Any, tolerance_px: float, to_pixels: Function
 ) -> NDArray[Any]:
-    scale = ((_NODES - 3) / np.maximum(high - low, 1e-9)).astype(np.float32)
+    scale = ((NODES - 3) / np.maximum(high - low, 1e-9)).astype(np.float32)
     origin = (low - 1 / scale).astype(np.float32)
-    nodes, middles = np.arange(_NODES), np.arange(_NODES - 3) + 1.5
+    nodes, middles = np.arange(NODES), np.arange(NODES - 3) + 1.5
     values, exact = (
         function(origin + _grid(each, each) / scale).reshape(len(each), len(each), -1)
         for each in (nodes, middles)
@@ -67,7 +67,7 @@ def _table(
     found = values
     for _ in range(2):
         found = ((9 * (found[1:-2] + found[2:-1]) - found[:-3] - found[3:]) / 16).swapaxes(0, 1)
-    table = np.zeros((_NODES, _NODES, 4))
+    table = np.zeros((NODES, NODES, 4))
     table[..., : values.shape[2]] = values
     errors_px = np.abs(to_pixels(found) - to_pixels(exact)).reshape(*exact.shape[:2], 2).max(axis=2)
     table[:-3, :-3, 3] = np.where(errors_px <= tolerance_px, 0, np.nan)
@@ -128,7 +128,7 @@ def _interpolated(lens: Lens, table: int, u: float, v: float) -> tuple[Vector, V
     """Return a table's values, and their derivatives by u and by v."""
     x = (np.float64(u) - lens[table]) * lens[table + 2] - 1
     y = (np.float64(v) - lens[table + 1]) * lens[table + 3] - 1
-    is_inside = x >= 0 and x < _NODES - 3 and y >= 0 and y < _NODES - 3
+    is_inside = x >= 0 and x < NODES - 3 and y >= 0 and y < NODES - 3
     left, top = (int(x), int(y)) if is_inside else (0, 0)
     at, x, y = table + 4 + top * _ROW + 4 * left, x - left, y - top
     one = 1 + np.float64(lens[at + 3]) if is_inside else math.nan

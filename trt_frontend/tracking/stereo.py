@@ -1,6 +1,7 @@
 """Finds one camera's tracks in the image of another that overlaps it."""
 
 import math
+from collections.abc import Callable
 from typing import Any
 
 import cv2
@@ -20,10 +21,15 @@ from trt_frontend.tracking.picture import Picture
 from trt_frontend.tracking.table import TRACK, TrackTable
 from trt_frontend.tracking.transfer import extrapolate, moved_patch, transfer
 
+Search = Callable[
+    [StereoPair, TrackTable, tuple[Picture, Picture], Array, NDArray[np.intp], float], Searches
+]
+"""`by_search` on some device. The result may hold only until that device's next work."""
+
 _BAND_PX = 3.0
 # A match must correlate this much better than any other place on its epipolar curve.
-_MARGIN = 0.08
-_SAME_PLACE_PX = 4.0
+SCAN_MARGIN = 0.08
+SAME_PLACE_PX = 4.0
 # A pattern has this many keypoints with a twin in 3 x 3 cells of a grid over the image. Twins are
 # apart, and differ by under this share of what a match may.
 _PATTERN_TWINS, _CELLS, _APART_PX, _ALIKE = 4, 10, 8.0, 0.5
@@ -85,26 +91,29 @@ def by_flow(
     return searches
 
 
-def search_ranges(
+def by_search(
     flow: Flow,
     pair: StereoPair,
-    tracks: NDArray[Any],
+    tracks: TrackTable,
     pictures: tuple[Picture, Picture],
-    min_depth_m: float,
-) -> Array:
-    """Return a rough 1 / range for each track that has just one match, both ways; or else NaN.
+    inverse_ranges: Array,
+    unknown: NDArray[np.intp],
+    nearest: float,
+) -> Searches:
+    """The same, after scanning for the ranges of the rows that are `unknown`, up to `nearest`.
 
-    On a repeated pattern the best match is as likely wrong as right, and it would set the scale.
+    A track gets one only if it has just one match, both ways. On a repeated pattern the best match
+    is as likely wrong as right, and it would set the scale.
     """
-    own, partner = pictures
-    # Nearer than the baseline is long, two views of a thing are not alike.
-    nearest = 1 / max(min_depth_m, pair.baseline_m)
-    ahead = _scans(tracks, own.start_pyramid(), pair.second_from_first, partner.lens, nearest)
+    (own, partner), new = pictures, tracks.records.take(unknown)
+    ahead = _scans(new, own.start_pyramid(), pair.second_from_first, partner.lens, nearest)
     flow.scan(ahead, partner.start_pyramid())
     matches, rows = _clear_matches(ahead, partner.lens)
     back = _scans(matches, partner.start_pyramid(), pair.first_from_second, own.lens, nearest)
     flow.scan(back, own.start_pyramid())
-    return _ranges_of_returns(tracks, rows, matches, back, pair.turns) / pair.baseline_m
+    found = _ranges_of_returns(new, rows, matches, back, pair.turns)
+    inverse_ranges[unknown] = found / pair.baseline_m
+    return by_flow(flow, pair, tracks, partner, inverse_ranges)
 
 
 def possible(
@@ -154,7 +163,7 @@ def _clear_matches(scans: NDArray[Any], lens: Lens) -> tuple[NDArray[Any], NDArr
     """Return them as tracks that have only a place, and their rows."""
     matches, rows, count = np.empty(len(scans), TRACK), np.empty(len(scans), np.intp), 0
     for n in range(len(scans)):
-        if scans[n].correlation - scans[n].rival >= _MARGIN:
+        if scans[n].correlation - scans[n].rival >= SCAN_MARGIN:
             match, rows[count], count = matches[count], n, count + 1
             match.keypoints[0], match.keypoints[1] = scans[n].found[0], scans[n].found[1]
             set_fan(lens, match.keypoints[0], match.keypoints[1], match.fans)
@@ -172,8 +181,8 @@ def _ranges_of_returns(
     inverse_ranges = np.full(len(tracks), math.nan)
     for n, row in enumerate(rows):
         start, end = tracks[row].keypoints, back[n].found
-        returns = (start[0] - end[0]) ** 2 + (start[1] - end[1]) ** 2 <= _SAME_PLACE_PX**2
-        if returns and back[n].correlation - back[n].rival >= _MARGIN:
+        returns = (start[0] - end[0]) ** 2 + (start[1] - end[1]) ** 2 <= SAME_PLACE_PX**2
+        if returns and back[n].correlation - back[n].rival >= SCAN_MARGIN:
             inverse_ranges[row] = triangulate(turns, tracks[row], matches[n])[0]
     return inverse_ranges
 

@@ -40,7 +40,7 @@ TRACK = np.dtype(
         ("angles", "f4"),
         ("sizes", "f4"),
         ("octaves", "i4"),
-        ("views", "i4"),  # free for whoever keeps tracks of several images
+        ("views", "i4"),  # free for whoever keeps tracks of several images, or on a device
     ],
     align=True,
 )
@@ -49,8 +49,11 @@ TRACK = np.dtype(
 class TrackTable:
     """A `TRACK` for each track, oldest first. Only whoever makes a table may write to it.
 
-    It holds the `pyramids` that its tracks name, by their keys.
+    It holds the `pyramids` that its tracks name, by their keys. While it has an `origin`, a device
+    has its tracks too, in the rows that their `views` give.
     """
+
+    origin: object = None
 
     def __init__(
         self,
@@ -124,7 +127,9 @@ class TrackTable:
         """Return a new table. `rows` are indices or a mask."""
         rows = rows.nonzero()[0] if rows.dtype == np.bool_ else rows
         taken = self.records.take(rows), self.descriptors.take(rows, axis=0)
-        return TrackTable(*taken, self.kind, self.pyramids)
+        table = TrackTable(*taken, self.kind, self.pyramids)
+        table.origin = self.origin
+        return table
 
     def copy(self) -> "TrackTable":
         records = _joined(self.records, self.records[:0])

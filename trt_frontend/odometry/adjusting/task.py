@@ -1,6 +1,7 @@
 """All of a window's adjustment that takes time, as one call that frees the GIL throughout."""
 
-from typing import NamedTuple
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,6 +14,7 @@ from trt_frontend.odometry.adjusting.solver import descend, landmark_moves, take
 from trt_frontend.odometry.adjusting.uncertainty import uncertainty
 from trt_frontend.odometry.window.bundle import INVERSE_RANGE, Bundle
 from trt_frontend.odometry.window.calibration import Corrected, correcting_step
+from trt_frontend.odometry.window.landmarks import OnDevice
 
 
 class Task(NamedTuple):
@@ -38,8 +40,8 @@ class Task(NamedTuple):
 class Outcome(NamedTuple):
     """`covariance` and `calibration` are as `uncertainty` gives them.
 
-    `kept` are the rows of the landmarks that stay, and the next two are theirs, as in `Landmarks`.
-    `leaving` is the Hessian and gradient of those that leave.
+    `kept` are the rows of the landmarks that stay, and the next two and the last are theirs, as in
+    `Landmarks`. `leaving` is the Hessian and gradient of those that leave.
     """
 
     step: Array
@@ -49,12 +51,26 @@ class Outcome(NamedTuple):
     information: Array
     sensitivities: Array
     leaving: tuple[Array, Array]
-    room: Array
+    on_device: OnDevice | None = None
+
+
+Adjuster = Callable[[Bundle, NDArray[np.int64], Task], Outcome]
+"""Adjusts a bundle in place. The labels of the measurements that are done with become -1."""
+
+
+class CpuAdjuster:
+    def __init__(self) -> None:
+        self._room = np.empty(0)
+
+    def __call__(self, bundle: Bundle, labels: NDArray[np.int64], task: Task) -> Outcome:
+        outcome, self._room = carry_out(bundle, labels, task, self._room)
+        return Outcome(*outcome)
 
 
 @compiled
-def carry_out(bundle: Bundle, labels: NDArray[np.int64], task: Task, room: Array) -> Outcome:
-    """Adjust the bundle in place. The `labels` of the measurements that are done with become -1."""
+def carry_out(
+    bundle: Bundle, labels: NDArray[np.int64], task: Task, room: Array
+) -> tuple[tuple[Any, ...], Array]:
     packed, room = pack(bundle, room)
     step = descend(packed, bundle, task.others, task.free, task.scales_px, task.noise_px)
     own_hessian, own_gradient = _system(packed, bundle, task)
@@ -75,9 +91,11 @@ def carry_out(bundle: Bundle, labels: NDArray[np.int64], task: Task, room: Array
     covariance, follows, calibration = uncertainty(hessian, task.relative, task.wanted, posed, size)
     kept = _sort_out(bundle, labels, unpack(packed, bundle.parameters), task)
     information, sensitivities = landmark_moves(packed, kept, follows)
-    packed, room = pack(bundle, room)
-    leaving = _system(packed, bundle, task)
-    return Outcome(step, covariance, calibration, kept, information, sensitivities, leaving, room)
+    leaving = np.zeros((size, size)), np.zeros(size)
+    if task.oldest >= 0:
+        packed, room = pack(bundle, room)
+        leaving = _system(packed, bundle, task)
+    return (step, covariance, calibration, kept, information, sensitivities, leaving), room
 
 
 @part

@@ -1,5 +1,6 @@
 """Fits a pose to measurements, and says how well they agree with it."""
 
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -21,9 +22,9 @@ from trt_frontend.tracking.labels import rows_in
 from trt_frontend.tracking.median import median
 
 # The robust scale starts wide, to reach the pose from a poor guess, and narrows to the noise.
-_FROM_AFAR_PX, _FROM_NEAR_PX = np.array([8.0, 3.0, 0, 0, 0, 0, 0]), np.zeros(5)
-_NOISE_FACTOR = 1.1  # a fit's residuals are smaller than the errors
-_NO_PRIOR, _FIXED = np.eye(6) * 1e-4, np.eye(6) * 1e12
+FROM_AFAR_PX, _FROM_NEAR_PX = np.array([8.0, 3.0, 0, 0, 0, 0, 0]), np.zeros(5)
+NOISE_FACTOR = 1.1  # a fit's residuals are smaller than the errors
+NO_PRIOR, _FIXED = np.eye(6) * 1e-4, np.eye(6) * 1e12
 # A pose that this share of the points agree with cannot have a better rival.
 _CONVINCING = 0.7
 # Noise that jumps by this factor hints at a compromise between the scene and something that moves.
@@ -51,6 +52,24 @@ class Fit(NamedTuple):
     support: float
 
 
+class Start(NamedTuple):
+    """Where a fit begins. `prior` is an information, and `pull` its gradient at that `pose`."""
+
+    pose: Pose
+    least_scales_px: Array = FROM_AFAR_PX
+    prior: Array = NO_PRIOR
+    pull: Array = np.zeros(6)
+
+
+Refine = Callable[[Landmarks, Measurements, Array, Start, Noise], Fit]
+
+
+def refine(
+    landmarks: Landmarks, measurements: Measurements, mounts: Array, start: Start, noise: Noise
+) -> Fit:
+    return Fit(*_fitted(*_inputs(landmarks, measurements, mounts), start, noise, 0.0))
+
+
 def locate(
     landmarks: Landmarks,
     frame: RigFrame,
@@ -60,35 +79,36 @@ def locate(
     noise: Noise,
     search: bool = True,
     is_near: bool = False,
+    refine: Refine = refine,
 ) -> Fit:
     """Refine `guess`, which is a prior too if it has a covariance. If few agree, try RANSAC.
 
     A guess that `is_near` has been fitted before.
     """
     prior = (
-        _NO_PRIOR if covariance is None else np.array(np.linalg.inv(covariance), float, order="C")
+        NO_PRIOR if covariance is None else np.array(np.linalg.inv(covariance), float, order="C")
     )
-    scales_px = _FROM_NEAR_PX if is_near else _FROM_AFAR_PX
-    best = _refine(landmarks, frame, measurements, guess, guess, prior, noise, scales_px)
-    is_convincing = (
-        best.inliers >= _CONVINCING * best.tried and best.noise_px < _SUSPECT * noise.sigma_px
-    )
-    if search and not is_convincing:
-        start = search_pose(landmarks, frame, measurements, noise.scale_px)
-        if start is not None:
-            other = _refine(
-                landmarks, frame, measurements, start, guess, prior, noise, _FROM_NEAR_PX
-            )
+    start = Start(guess, _FROM_NEAR_PX if is_near else FROM_AFAR_PX, prior)
+    best = refine(landmarks, measurements, frame.mounts, start, noise)
+    if search and not is_convincing(best, noise):
+        pose = search_pose(landmarks, frame, measurements, noise.scale_px)
+        if pose is not None:
+            start = Start(pose, _FROM_NEAR_PX, prior, apply(prior, step_between(guess, pose)))
+            other = refine(landmarks, measurements, frame.mounts, start, noise)
             return max(best, other, key=lambda fit: fit.support)
     return best
+
+
+def is_convincing(fit: Fit, noise: Noise) -> bool:
+    return fit.inliers >= _CONVINCING * fit.tried and fit.noise_px < _SUSPECT * noise.sigma_px
 
 
 def agreement(
     landmarks: Landmarks, frame: RigFrame, measurements: Measurements, fit: Fit, noise: Noise
 ) -> NDArray[np.bool_]:
     """Say which further measurements agree with a fit."""
-    inputs, poses = _inputs(landmarks, frame, measurements), (fit.pose, fit.pose, _FIXED)
-    return Fit(*_fitted(*inputs, poses, _FROM_NEAR_PX, noise, fit.noise_px)).agrees
+    inputs, start = _inputs(landmarks, measurements, frame.mounts), (_FROM_NEAR_PX, _FIXED)
+    return Fit(*_fitted(*inputs, Start(fit.pose, *start), noise, fit.noise_px)).agrees
 
 
 def search_pose(
@@ -114,25 +134,11 @@ def search_pose(
     return None if found is None else origin @ invert(frame.mounts[index] @ found)
 
 
-def _refine(
-    landmarks: Landmarks,
-    frame: RigFrame,
-    measurements: Measurements,
-    start: Pose,
-    guess: Pose,
-    prior: Array,
-    noise: Noise,
-    scales_px: Array,
-) -> Fit:
-    inputs = _inputs(landmarks, frame, measurements)
-    return Fit(*_fitted(*inputs, (start, guess, prior), scales_px, noise, 0.0))
-
-
 def _inputs(
-    landmarks: Landmarks, frame: RigFrame, measurements: Measurements
+    landmarks: Landmarks, measurements: Measurements, mounts: Array
 ) -> tuple[Known, tuple[Array, Array, Array], Measurements, Array]:
     others = landmarks.information, landmarks.sensitivities, landmarks.corrections
-    return landmarks.known, others, measurements, frame.mounts
+    return landmarks.known, others, measurements, mounts
 
 
 @compiled
@@ -141,32 +147,31 @@ def _fitted(
     others: tuple[Array, Array, Array],
     measurements: Measurements,
     mounts: Array,
-    poses: tuple[Pose, Pose, Array],
-    least_scales_px: Array,
+    start: Start,
     noise: Noise,
     known_noise_px: float,
 ) -> tuple[Any, ...]:
-    """Return the fields of a `Fit`. `poses` are the start, and the prior's mean and information."""
-    (information, sensitivities, corrections), (start, guess, prior) = others, poses
-    rows, scales_px = rows_in(known.rows, measurements.labels), least_scales_px.copy()
+    """Return the fields of a `Fit`."""
+    information, sensitivities, corrections = others
+    rows, scales_px = rows_in(known.rows, measurements.labels), start.least_scales_px.copy()
     for n in range(len(scales_px)):
         scales_px[n] = max(scales_px[n], robust_scale(noise))
     landmarks = known.frames, known.parameters, information, corrections
     problem = set_up(landmarks, rows, measurements.cameras, measurements.rows, mounts)
-    pull = apply(prior, step_between(guess, start))
-    pose, hessian, errors = solve(problem, start, prior, pull, scales_px, noise.sigma_px)
+    begun = start.pose, start.prior, start.pull
+    pose, hessian, errors = solve(problem, *begun, scales_px, noise.sigma_px)
     noise_px = known_noise_px or shown_by(noise, errors)
     limits = outlier_limit(noise, noise_px), robust_scale(noise)
     agrees, tracked, inliers, tried, support = _judge(rows, errors, known.has_depth, *limits)
     for i in range(6):
-        hessian[i, i] += _NO_PRIOR[i, i]
+        hessian[i, i] += NO_PRIOR[i, i]
     covariance = inverse_of(hessian)
     sensitivity = product(covariance, calibration_hessian(problem, mounts, sensitivities))
     for i in range(6):
         for j in range(sensitivity.shape[1]):
             sensitivity[i, j] *= -1
         for j in range(6):
-            covariance[i, j] *= (_NOISE_FACTOR * noise_px / noise.sigma_px) ** 2
+            covariance[i, j] *= (NOISE_FACTOR * noise_px / noise.sigma_px) ** 2
     return pose, covariance, sensitivity, agrees, tracked, inliers, tried, noise_px, support
 
 

@@ -95,7 +95,7 @@ def _subtract_priors(
     clear(sums, 0, 6 * values)
     for lane in range(len(rows)):
         start = lane_start(lane, _ERRORS)
-        for n in range(values):
+        for n in range(values if rows[lane] < len(sensitivities) else 0):
             at = rows[lane] * 3 * columns + min(n * DOUBLES, columns - DOUBLES)
             x, y = load(sensitivities, at), load(sensitivities, at + columns)
             z = load(sensitivities, at + 2 * columns)

@@ -7,18 +7,20 @@ import numpy as np
 from numpy.typing import NDArray
 
 from trt_frontend.compiled import brief
-from trt_frontend.features.matching import Matcher
 from trt_frontend.geometry.poses import Pose
 from trt_frontend.odometry.frame import RigFrame, layout_of
+from trt_frontend.odometry.locating.fit import Fit, Start
 from trt_frontend.odometry.measuring import Seen
 from trt_frontend.odometry.motion import epipolar_agreement
 from trt_frontend.odometry.search import aiming
+from trt_frontend.odometry.search.devices import Devices
 from trt_frontend.odometry.search.sharing import Sharer
 from trt_frontend.odometry.window.landmarks import Landmarks
+from trt_frontend.odometry.window.noise import Noise
 from trt_frontend.odometry.window.window import Window
 from trt_frontend.tracking import renewal
 from trt_frontend.tracking.describing import describe_anew
-from trt_frontend.tracking.flow.method import Flow, Points, Searches
+from trt_frontend.tracking.flow.method import Points, Searches
 from trt_frontend.tracking.following import can_flow, follow, moved
 from trt_frontend.tracking.labels import enter, new_index, row_in
 from trt_frontend.tracking.parameters import TrackerParameters
@@ -38,8 +40,8 @@ _SURE_LIKENESS = 0.85
 class Associator:
     """`last` has each camera's tracks in `last_frame`. Only `keep` changes them."""
 
-    def __init__(self, matcher: Matcher, flow: Flow) -> None:
-        self.matcher, self.flow = matcher, flow
+    def __init__(self, devices: Devices) -> None:
+        self.devices, self.matcher, self.flow = devices, devices.matcher, devices.flow
         self._next_id = self._next_label = 0
         self.reset()
 
@@ -57,30 +59,50 @@ class Associator:
         frame: RigFrame,
         poses: tuple[Pose, Pose] | None,
         landmarks: Landmarks,
-        radius_px: float | None,
+        radius_px: float,
     ) -> Seen:
         """Continue the tracks. `poses` are the body's last and its present one, if known.
 
-        Descriptors are sought within `radius_px`. None needs `can_flow`, and no features.
+        Descriptors are sought within `radius_px`.
         """
+        own, sought = self._sought(frame)
+        for index, each in sought.items():
+            searches = self._aim(frame, index, poses, landmarks)
+            own[index] = follow(self.matcher, self.flow, *each, searches, radius_px)
+        return Seen(own, [None] * len(own))
+
+    def follow_by_flow(
+        self, frame: RigFrame, poses: tuple[Pose, Pose], landmarks: Landmarks, noise: Noise
+    ) -> tuple[Seen, Fit | None]:
+        """The same with no features, if it `can_flow`. A GPU fits the pose in the same launch.
+
+        It does not with a depth image, which takes longer to send than a second launch does.
+        """
+        (own, sought), fit, locator = self._sought(frame), None, self.devices.locator
+        if locator and sought and all(picture.view.camera for _, picture in sought.values()):
+            assert self.last_frame
+            times = (poses[0], self.last_frame.mounts), (Start(poses[1]), frame.mounts)
+            tables, fit = locator.follow(sought, *times, landmarks, noise, frame.depth is None)
+        else:
+            aimed = [(*each, self._aim(frame, n, poses, landmarks)) for n, each in sought.items()]
+            self.flow.track([(each, picture.start_pyramid()) for _, picture, each in aimed])
+            tables = [moved(*each)[0] for each in aimed]
+        for index, table in zip(sought, tables, strict=True):
+            own[index] = table
+        return Seen(own, [None] * len(own)), fit
+
+    def _sought(
+        self, frame: RigFrame
+    ) -> tuple[list[TrackTable | None], dict[int, tuple[TrackTable, Picture]]]:
+        """Return no tracks for each view, and those that are to be continued in it."""
         own: list[TrackTable | None] = [None] * len(frame.pictures)
-        aimed: dict[int, tuple[TrackTable, Picture, Searches]] = {}
+        sought = {}
         for index, picture in enumerate(frame.pictures):
             if picture and (last := self._continued(index, picture)):
-                aimed[index] = last, picture, self._aim(frame, index, poses, landmarks)
+                sought[index] = last, picture
             elif picture:
                 own[index] = TrackTable.empty(picture)
-        if not radius_px:
-            self.flow.track(
-                [(each, picture.start_pyramid()) for _, picture, each in aimed.values()]
-            )
-        for index, search in aimed.items():
-            own[index] = (
-                follow(self.matcher, self.flow, *search, radius_px)
-                if radius_px
-                else moved(*search)[0]
-            )
-        return Seen(own, [None] * len(own))
+        return own, sought
 
     def _aim(
         self, frame: RigFrame, index: int, poses: tuple[Pose, Pose] | None, landmarks: Landmarks
@@ -147,7 +169,7 @@ class Associator:
     ) -> Seen:
         """Find in the second camera those of the first one's tracks whose range is known."""
         if pair := frame.pairs().get((0, 1)):
-            sharer = Sharer(self.matcher, self.flow, frame, pose, landmarks, options)
+            sharer = Sharer(self.devices, frame, pose, landmarks, options)
             return sharer.share(seen, 0, 1, pair, search=False)
         return seen
 
@@ -176,7 +198,7 @@ class Associator:
     ) -> Seen:
         """Top up each camera's tracks, and look for all of them in the cameras that overlap it."""
         seen, pairs = Seen(list(seen.own), list(seen.borrowed)), frame.pairs()
-        sharer = Sharer(self.matcher, self.flow, frame, pose, landmarks, options)
+        sharer = Sharer(self.devices, frame, pose, landmarks, options)
         for index, picture in enumerate(frame.pictures):
             tracks, borrowed = seen.own[index], seen.borrowed[index]
             if not picture or tracks is None:

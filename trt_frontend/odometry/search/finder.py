@@ -8,7 +8,7 @@ import numpy as np
 from trt_frontend.geometry.algebra import Array, distance
 from trt_frontend.geometry.poses import Pose
 from trt_frontend.odometry.frame import RigFrame, layout_of
-from trt_frontend.odometry.locating.fit import Fit, agreement, locate
+from trt_frontend.odometry.locating.fit import Fit, agreement, is_convincing, locate
 from trt_frontend.odometry.measuring import Seen, measure
 from trt_frontend.odometry.prediction import Prediction
 from trt_frontend.odometry.search.association import Associator
@@ -45,6 +45,13 @@ class Finding(NamedTuple):
         return _NO_DOUBT if self.rival is None else self.rival[:, None] * self.rival
 
 
+class Flowed(NamedTuple):
+    """The tracks that flow alone has found, with a `fit` if that came in the same launch."""
+
+    seen: Seen
+    fit: Fit | None
+
+
 class Finder(NamedTuple):
     """For one frame. `prior` is the covariance of a prediction that the IMU gave."""
 
@@ -55,19 +62,19 @@ class Finder(NamedTuple):
     noise: Noise
     options: TrackerParameters
 
-    def flow(self, window: Window, last_pose: Pose) -> Seen | None:
+    def flow(self, window: Window, last_pose: Pose) -> Flowed | None:
         """Continue the last frame's tracks by flow alone, if there are the images for that."""
         if not self.associator.can_flow(self.frame):
             return None
         poses = last_pose, self.prediction.pose
-        return self.associator.follow(self.frame, poses, window.landmarks, None)
+        return Flowed(*self.associator.follow_by_flow(self.frame, poses, window.landmarks, self.noise))
 
-    def if_enough(self, window: Window, flowed: Seen) -> Finding | None:
-        found = self._fit(window, flowed, self.prediction.pose)
+    def if_enough(self, window: Window, flowed: Flowed) -> Finding | None:
+        found = self._fitted(window, flowed)
         is_enough = self._has(window, found, _ENOUGH_BY_FLOW)
         return self._checked(window, found, was_lost=False) if is_enough else None
 
-    def follow(self, window: Window, last_pose: Pose, flowed: Seen | None) -> Finding:
+    def follow(self, window: Window, last_pose: Pose, flowed: Flowed | None) -> Finding:
         """Find the pose from what `flow` gave. If that will not do, descriptors help."""
         associator, guess = self.associator, self.prediction.pose
 
@@ -78,7 +85,7 @@ class Finder(NamedTuple):
                 seen = seen.joined(associator.find_again(self.frame, seen, window, pose, radius_px))
             return self._fit(window, self._shared(window, seen, pose), pose)
 
-        best = flowed and self._fit(window, flowed, guess)
+        best = flowed and self._fitted(window, flowed)
         if best and self._has(window, best, _ENOUGH_BY_FLOW):
             return self._checked(window, best, was_lost=False)
         best = max(filter(None, [attempt(guess, wide=False), best]), key=_support)
@@ -156,16 +163,20 @@ class Finder(NamedTuple):
     def _shared(self, window: Window, seen: Seen, pose: Pose) -> Seen:
         return self.associator.share(self.frame, seen, pose, window.landmarks, self.options)
 
+    def _fitted(self, window: Window, flowed: Flowed) -> Finding:
+        seen, fit = flowed
+        if fit and fit.tried >= self.options.min_inliers and is_convincing(fit, self.noise):
+            return Finding(seen, fit)
+        return self._fit(window, seen, self.prediction.pose)
+
     def _fit(self, window: Window, seen: Seen, guess: Pose, is_near: bool = False) -> Finding:
         """The cameras speak for themselves where they can, so that the IMU can be checked."""
         landmarks = window.landmarks
         is_weak = landmarks.count_with_depth(seen.labels()) < self.options.min_inliers
         prior = (self.prediction.pose, self.prior) if is_weak else (guess, None)
         measurements = measure(self.frame, seen, self.options)
-        fit = locate(
-            landmarks, self.frame, measurements, *prior, self.noise, is_near=is_near and not is_weak
-        )
-        return Finding(seen, fit)
+        how = self.noise, True, is_near and not is_weak, self.associator.devices.refine
+        return Finding(seen, locate(landmarks, self.frame, measurements, *prior, *how))
 
     def _vouched(self, found: Finding) -> Finding:
         """Flow finds some corner near any guess. So a fit to few tracks needs more evidence."""

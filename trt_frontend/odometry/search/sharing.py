@@ -4,15 +4,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from trt_frontend.features.matching import Matcher
 from trt_frontend.geometry.poses import Pose
 from trt_frontend.geometry.stereo import StereoPair, is_inside
 from trt_frontend.odometry.frame import RigFrame
 from trt_frontend.odometry.measuring import Seen, pixel_noise
 from trt_frontend.odometry.search import aiming
+from trt_frontend.odometry.search.devices import Devices
 from trt_frontend.odometry.window.landmarks import Landmarks
 from trt_frontend.tracking import stereo
-from trt_frontend.tracking.flow.method import Flow
 from trt_frontend.tracking.labels import Labels, are_among
 from trt_frontend.tracking.parameters import TrackerParameters
 from trt_frontend.tracking.table import TrackTable
@@ -26,8 +25,7 @@ _LEAST_SHARE = 0.2
 class Sharer(NamedTuple):
     """For one frame, whose body is at about `pose`."""
 
-    matcher: Matcher
-    flow: Flow
+    devices: Devices
     frame: RigFrame
     pose: Pose
     landmarks: Landmarks
@@ -74,13 +72,14 @@ class Sharer(NamedTuple):
         rows, inverse, unknown = aiming.across(tracks.records, had, *where, largest_sigma)
         if not (tracks := tracks if len(rows) == len(tracks) else tracks.take(rows)):
             return tracks
-        sought = (source, partner), options.min_depth_m
-        if by_flow:
-            if search and len(unknown):
-                new = tracks.records.take(unknown)
-                inverse[unknown] = stereo.search_ranges(self.flow, pair, new, *sought)
-            searches = stereo.by_flow(self.flow, pair, tracks, partner, inverse)
+        if not by_flow:
+            pictures = (source, partner), options.min_depth_m
+            searches = stereo.by_descriptor(self.devices.matcher, pair, tracks, *pictures)
+        elif search and len(unknown):
+            # Nearer than the baseline is long, two views of a thing are not alike.
+            nearest = 1 / max(options.min_depth_m, pair.baseline_m)
+            searches = self.devices.search(pair, tracks, (source, partner), inverse, unknown, nearest)
         else:
-            searches = stereo.by_descriptor(self.matcher, pair, tracks, *sought)
+            searches = stereo.by_flow(self.devices.flow, pair, tracks, partner, inverse)
         limits_px = options.max_error_px * pixel_noise(tracks, by_flow)
         return stereo.possible(pair, tracks, partner, searches, limits_px, options.min_depth_m)

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from trt_frontend.compiled import brief, part
-from trt_frontend.geometry.algebra import Array, factorise, inverse_of, substitute
+from trt_frontend.geometry.algebra import RIDGE, Array, factorise, inverse_of, substitute
 from trt_frontend.geometry.rig import Rig
 from trt_frontend.odometry.adjusting.uncertainty import submatrix
 from trt_frontend.odometry.frame import layout_of
@@ -22,7 +22,6 @@ _CORRECTED = np.array([5, 6, 7, 8])
 _CAUTION = 2.0
 # A late view is placed by a velocity that is this far off, in m/s and rad/s.
 _VELOCITY_SIGMA = 0.2
-_RIDGE = 1e-9
 
 
 class Corrected(NamedTuple):
@@ -72,7 +71,7 @@ def correcting_step(
     matrix, descent, step = submatrix(hessian, free), np.empty(len(free)), np.zeros(len(gradient))
     for a, i in enumerate(free):
         descent[a] = -gradient[i]
-        matrix[a, a] += _RIDGE * (abs(matrix[a, a]) + _RIDGE)
+        matrix[a, a] += RIDGE * (abs(matrix[a, a]) + RIDGE)
         k = a - len(free) + len(sigmas)
         if k >= 0:
             matrix[a, a] += 1 / sigmas[k] ** 2

@@ -1,11 +1,13 @@
 """The points that the window knows, in the form that `bundle.py` describes."""
 
 import math
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from trt_frontend.backend.cuda.memory import DeviceBuffer
 from trt_frontend.compiled import brief, inner
 from trt_frontend.geometry.algebra import Array, middle
 from trt_frontend.geometry.vectors import column, cross, dot, into, out_of, plus, scaled, vector
@@ -30,11 +32,21 @@ class Known(NamedTuple):
     median_inverse_range: float
 
 
+@dataclass(frozen=True, eq=False)
+class OnDevice:
+    """Sensitivities in GPU memory: rows that are `stride` long, with the landmarks at `places`."""
+
+    memory: DeviceBuffer
+    stride: int
+    places: NDArray[np.intp]
+
+
 class Landmarks:
     """`information` and `sensitivities` take the newest keyframe as exact.
 
-    They hold for the calibration with these `corrections`, a row for each camera. `sigmas` are of
-    the inverse ranges.
+    They hold for the calibration with these `corrections`, a row for each camera. Only those that
+    have been adjusted have sensitivities, which a GPU keeps `on_device`. `sigmas` are of the
+    inverse ranges.
     """
 
     def __init__(
@@ -45,10 +57,11 @@ class Landmarks:
         information: Array,
         sensitivities: Array,
         corrections: Array,
+        on_device: OnDevice | None = None,
     ) -> None:
         self.labels, self.frames, self.parameters = labels, frames, parameters
         self.information, self.sensitivities = information, sensitivities
-        self.corrections, self.index = corrections, index_of(labels)
+        self.corrections, self.on_device, self.index = corrections, on_device, index_of(labels)
         self.sigmas, self.has_depth, self.median_inverse_range = depths = _depths(
             parameters, information
         )
@@ -70,10 +83,10 @@ class Landmarks:
         adjusted, and so no say in a pose.
         """
         new = _unadjusted(views, cameras, self.index, self.median_inverse_range)
-        more = *new, np.zeros((len(new[0]), 3, self.corrections.size))
-        columns: list[Any] = [*map(np.concatenate, zip(self._columns(), more, strict=True))]
-        columns.append(self.corrections)
-        return Landmarks(*columns)
+        old = self.labels, self.frames, self.parameters, self.information
+        labels, frames, parameters, information = map(np.concatenate, zip(old, new, strict=True))
+        same = self.sensitivities, self.corrections, self.on_device
+        return Landmarks(labels, frames, parameters, information, *same)
 
     def tamed(self) -> "Landmarks":
         """Put those with next to no parallax back at the median range: they have fitted noise."""
@@ -100,9 +113,6 @@ class Landmarks:
     def inverse_ranges(self, labels: NDArray[np.int64], camera: Array) -> Array:
         """From a camera's pose. NaN for those that may be at infinity, or are not here."""
         return _inverse_ranges(self.known, labels, camera)
-
-    def _columns(self) -> tuple[NDArray[Any], ...]:
-        return self.labels, self.frames, self.parameters, self.information, self.sensitivities
 
 
 @brief

@@ -7,12 +7,12 @@ import numpy as np
 from trt_frontend.compiled import part
 from trt_frontend.geometry.algebra import Array, middle
 
-_MEDIAN_IN_SIGMAS = 1.177  # of a distance in two dimensions
-_LEAST_SHOWN_PX, _LEAST_PX = 0.02, 0.1
+MEDIAN_IN_SIGMAS = 1.177  # of a distance in two dimensions
+LEAST_SHOWN_PX, _LEAST_PX = 0.02, 0.1
 _MEMORY = 0.7
-_SCALE = 2.0
-_OUTLIER = 5.0
-_WIDEST = 3.0  # times `max_error_px`
+ROBUST_SCALE = 2.0
+OUTLIER = 5.0
+WIDEST = 3.0  # times `max_error_px`
 
 
 class Noise(NamedTuple):
@@ -34,14 +34,14 @@ class Noise(NamedTuple):
 
 @part
 def robust_scale(noise: Noise) -> float:
-    return _SCALE * noise.sigma_px
+    return ROBUST_SCALE * noise.sigma_px
 
 
 @part
 def outlier_limit(noise: Noise, sigma_px: float) -> float:
     """It widens with the noise, but only as that is seen to rise."""
-    widened = _OUTLIER * min(sigma_px, 2 * noise.sigma_px)
-    return min(max(noise.max_error_px, widened), _WIDEST * noise.max_error_px)
+    widened = OUTLIER * min(sigma_px, 2 * noise.sigma_px)
+    return min(max(noise.max_error_px, widened), WIDEST * noise.max_error_px)
 
 
 @part
@@ -50,5 +50,5 @@ def shown_by(noise: Noise, errors_px: Array) -> float:
     near, count = np.empty(len(errors_px)), 0
     for error in errors_px:
         near[count] = error
-        count += error < _WIDEST * noise.max_error_px
-    return max(middle(near[:count]) / _MEDIAN_IN_SIGMAS, _LEAST_SHOWN_PX)
+        count += error < WIDEST * noise.max_error_px
+    return max(middle(near[:count]) / MEDIAN_IN_SIGMAS, LEAST_SHOWN_PX)

@@ -14,7 +14,8 @@ from numpy.typing import NDArray
 
 from trt_frontend.geometry.algebra import Array, apply
 from trt_frontend.geometry.poses import Pose
-from trt_frontend.odometry.adjusting.task import Outcome, Task, carry_out
+from trt_frontend.odometry.adjusting import motions
+from trt_frontend.odometry.adjusting.task import Adjuster, CpuAdjuster, Outcome, Task
 from trt_frontend.odometry.adjusting.uncertainty import add_term, marginalise
 from trt_frontend.odometry.frame import RigFrame, delayed, layout_of
 from trt_frontend.odometry.inertial.preintegration import Preintegrated
@@ -63,7 +64,9 @@ class Window:
     _prior: Array
     _pull: Array
 
-    def __init__(self, frame: RigFrame, before: "Window | None" = None) -> None:
+    def __init__(
+        self, frame: RigFrame, before: "Window | None" = None, adjuster: Adjuster | None = None
+    ) -> None:
         """The calibration's corrections start from those of the window `before`."""
         self.rig, self.keyframes = frame.rig, list[WindowFrame]()
         self.poses = np.tile(np.eye(4), (SLOTS, 1, 1))
@@ -77,7 +80,7 @@ class Window:
             self._corrections[:] = before._corrections
         self._first_corrections = self._corrections.copy()
         self.landmarks = Landmarks.none(self._corrections)
-        self._views, self._room = Views.with_room(0), np.empty(0)
+        self._views, self._adjuster = Views.with_room(0), adjuster or CpuAdjuster()
         self._values = np.zeros(4 + 9 * SLOTS)
         self.covariance: Array = np.zeros((13, 13))
         self.scale_sigma = 0.0
@@ -147,14 +150,12 @@ class Window:
             seen = old.rows_of(self._views.labels), *self._views[1:], self._corrections
             bundle = Bundle(self.poses, self.mounts, old.frames, parameters, *seen)
             task = self._task(noise, is_near=rounds == 1, is_last=not left)
-            outcome = carry_out(bundle, self._views.labels, task, self._room)
-            self._room, self._pull = outcome.room, self._pull + apply(self._prior, outcome.step)
-            if self.camera_from_imu is not None:
-                self._values += outcome.step[self._visual :]
+            outcome = self._carry_out(bundle, task)
+            self._pull = self._pull + apply(self._prior, outcome.step)
         self._note_uncertainty(outcome)
         kept, own = outcome.kept, (outcome.information, outcome.sensitivities, self._corrections)
         points = old.labels[kept], old.frames.take(kept, 0), parameters.take(kept, 0)
-        self.landmarks = Landmarks(*points, *own).tamed()
+        self.landmarks = Landmarks(*points, *own, outcome.on_device).tamed()
         if is_full:
             self._drop_oldest(*outcome.leaving)
         newest, slots = self.newest, sum(1 << each.slot for each in self.keyframes)
@@ -176,7 +177,7 @@ class Window:
         factors, old = np.array([1, 1, scale]), self.landmarks
         information = old.information * np.outer(factors, factors)
         own = old.parameters / factors, information, old.sensitivities, old.corrections
-        self.landmarks = Landmarks(old.labels, frames, *own)
+        self.landmarks = Landmarks(old.labels, frames, *own, old.on_device)
         # Steps of poses are in their own frames, so only velocities and gravity turn.
         turn = np.eye(self._visual + len(self._values))
         for at in self._visual + np.append(0, 4 + 9 * np.arange(SLOTS)):
@@ -213,6 +214,16 @@ class Window:
         size = self._visual + (0 if self.camera_from_imu is None else len(self._values))
         self._prior, self._pull = np.zeros((size, size)), np.zeros(size)
 
+    def _carry_out(self, bundle: Bundle, task: Task) -> Outcome:
+        if self.camera_from_imu is None:
+            return self._adjuster(bundle, self._views.labels, task)
+        older = self._columns[[each.slot for each in self.inertial_keyframes[:-1]], 6:15]
+        eliminated = motions.eliminate(*task.others, older.ravel())
+        outcome = self._adjuster(bundle, self._views.labels, task)
+        motions.complete(outcome.step, eliminated)
+        self._values += outcome.step[self._visual :]
+        return outcome
+
     def _task(self, noise: Noise, is_near: bool, is_last: bool) -> Task:
         oldest, newest = self.keyframes[0], self.newest
         moved = (self._corrections - self._first_corrections).ravel()
@@ -239,12 +250,11 @@ class Window:
         )
 
     def _unknowns(self, held: WindowFrame) -> NDArray[np.intp]:
-        """All but the calibration and one pose."""
+        """All but the calibration, one pose, and the older keyframes' motions."""
         poses = self._columns[[each.slot for each in self.keyframes if each is not held], :6]
         if self.camera_from_imu is None:
             return poses.ravel()
-        motions = self._columns[[each.slot for each in self.inertial_keyframes], 6:15]
-        return np.concatenate([poses.ravel(), motions.ravel(), self._columns[0, 15:]])
+        return np.concatenate([poses.ravel(), self._columns[self.newest.slot, 6:]])
 
     def _other_terms(self, keyframes: int) -> tuple[Array, Array]:
         """The Hessian and gradient of the prior, and of the IMU between so many of the oldest."""

@@ -1,67 +1,29 @@
-// Optical flow, as method.py describes it: the twin of cpu.py. Every kernel takes a job on the
-// device, and the same job in pinned memory, from which it came and to which the results go.
+// Optical flow, as method.py describes it: the twin of cpu.py. Results go into their records.
 #include "tracking/flow/patches.cuh"
 
-struct Search {  // SEARCH in method.py
-  const Pyramid *source, *last, *target;
-  float2 point;
-  float4 warp, last_warp;
-  float2 last_point, likely, rough;
-  Found found;
-};
-
-struct Scan {  // SCAN in method.py
-  const Pyramid *source, *target;
-  float4 warp;
-  float2 point, curve[SCAN_KNOTS], found;
-  float correlation, rival;
-};
-
-struct __align__(128) Job {  // _JOB in cuda.py. The records follow it.
-  int bytes, bounds[MAX_CAMERAS + 1];
-  float shifts[MAX_CAMERAS][2];
-
-  __device__ int count() const { return bounds[MAX_CAMERAS]; }
-  __device__ Search& search(int row) { return ((Search*)(this + 1))[row]; }
-  __device__ Scan& scan(int row) { return ((Scan*)(this + 1))[row]; }
-};
-static_assert(sizeof(Search) == 128 && sizeof(Scan) == 192 && sizeof(Job) == 128, "see method.py");
-
-// Blocks are few, since their reads of the size cross the bus one after another.
-extern "C" __global__ void fetch_job(uint4* job, const uint4* host) {
-  __shared__ int bytes;
-  if (threadIdx.x == 0) bytes = ((const Job*)host)->bytes;
-  __syncthreads();
-  for (int i = blockIdx.x * blockDim.x + threadIdx.x; i < bytes / 16; i += gridDim.x * blockDim.x)
-    job[i] = host[i];
-}
-
-// The lanes write a word each, so that the result crosses the bus in one piece.
-__device__ inline void report(const Found& found, Found& to) {
-  __shared__ Found staged;
+// Once every lane has read the search.
+__device__ inline void report(const Found& found, Search& search) {
   __syncwarp();
-  if (threadIdx.x == 0) staged = found;
-  __syncwarp();
-  if (threadIdx.x < sizeof(Found) / 4) ((u32*)&to)[threadIdx.x] = ((u32*)&staged)[threadIdx.x];
+  if (threadIdx.x == 0) search.found = found;
 }
 
 // Here and in the two tries, a block is one warp, which takes one search at a time.
-extern "C" __global__ void __launch_bounds__(32) follow(Job* job, Job* host) {
+extern "C" __global__ void __launch_bounds__(32) follow(const Batches* job) {
   for (int row = blockIdx.x; row < job->count(); row += gridDim.x) {
-    const Search& s = job->search(row);
-    report(find(s.source, s.target, s.point, s.warp, s.likely, s.rough), host->search(row).found);
+    Search& s = job->search(row);
+    report(find(s.source, s.target, s.point, s.warp, s.likely, s.rough), s);
   }
 }
 
-extern "C" __global__ void __launch_bounds__(32) try_anchors(Job* job, Job*) {
+extern "C" __global__ void __launch_bounds__(32) try_anchors(const Batches* job) {
   for (int row = blockIdx.x; row < job->count(); row += gridDim.x) {
     Search& s = job->search(row);
-    report(find(s.source, s.target, s.point, s.warp, s.likely, LOST), s.found);
+    report(find(s.source, s.target, s.point, s.warp, s.likely, LOST), s);
   }
 }
 
 // A block finds one camera's median shift along one axis, bit by bit. A thread holds one track.
-extern "C" __global__ void __launch_bounds__(SHIFT_SAMPLES) find_shifts(Job* job, Job*) {
+extern "C" __global__ void __launch_bounds__(SHIFT_SAMPLES) find_shifts(Batches* job) {
   const int first = job->bounds[blockIdx.x], count = job->bounds[blockIdx.x + 1] - first;
   if (!count) return;
   const int row = threadIdx.x * (count / SHIFT_SAMPLES + 1);
@@ -82,16 +44,15 @@ __device__ inline float squared_gap(float2 a, float2 b) {
   return (a.x - b.x) * (a.x - b.x) + (a.y - b.y) * (a.y - b.y);
 }
 
-extern "C" __global__ void __launch_bounds__(32) try_again(Job* job, Job* host) {
+extern "C" __global__ void __launch_bounds__(32) try_again(const Batches* job) {
   constexpr float LIKE = LIKE_ANCHOR;
-  for (int row = blockIdx.x, camera = 0; row < job->count(); row += gridDim.x) {
-    while (row >= job->bounds[camera + 1]) camera++;
-    const Search& s = job->search(row);
+  for (int row = blockIdx.x; row < job->count(); row += gridDim.x) {
+    Search& s = job->search(row);
     Found found = s.found;
     float2 likely = s.likely, rough = s.rough;
     bool is_doubtful = found.correlation < LIKE;
     if (isnan(rough.x)) {
-      const float* shift = job->shifts[camera];
+      const float* shift = job->shifts[job->batch_of(row)];
       rough = likely = make_float2(likely.x + shift[0], likely.y + shift[1]);
       is_doubtful |= squared_gap(found.point, likely) > FAR_FROM_OTHERS_PX * FAR_FROM_OTHERS_PX;
     }
@@ -105,7 +66,7 @@ extern "C" __global__ void __launch_bounds__(32) try_again(Job* job, Job* host) 
         found = {last.point, {s.warp.x, s.warp.y, s.warp.z, s.warp.w}, -1, last.spread};
       }
     }
-    report(found, host->search(row).found);
+    report(found, s);
   }
 }
 
@@ -152,14 +113,14 @@ __device__ int list_places(const float2* curve, Plane target, float2* places) {
 }
 
 // A block of several warps takes one scan at a time, and each of its threads one place.
-extern "C" __global__ void __launch_bounds__(256) scan(Job* job, Job* host) {
+extern "C" __global__ void __launch_bounds__(256) scan(const Batches* job) {
   constexpr int SIZE = SCAN_WINDOW * SCAN_WINDOW, REACH = SCAN_WINDOW / 2;
   constexpr float SCALE = 1 << SCAN_LEVEL;
   __shared__ float scores[SCAN_STEPS], values[SIZE], norm;
   __shared__ float2 places[SCAN_STEPS];
   __shared__ int count;
   for (int row = blockIdx.x; row < job->count(); row += gridDim.x) {
-    const Scan& own = job->scan(row);
+    Scan& own = job->scan(row);
     const Plane target = level_of(*own.target, SCAN_LEVEL);
     __syncthreads();
     if (threadIdx.y == 0) {
@@ -193,9 +154,8 @@ extern "C" __global__ void __launch_bounds__(256) scan(Job* job, Job* host) {
     int best = highest_peak(scores, count, -SCAN_STEPS, height);
     highest_peak(scores, count, best, rival);
     if (threadIdx.x == 0) {
-      Scan& to = host->scan(row);
-      to.found = best < 0 ? LOST : make_float2(places[best].x * SCALE, places[best].y * SCALE);
-      to.correlation = height, to.rival = rival;
+      own.found = best < 0 ? LOST : make_float2(places[best].x * SCALE, places[best].y * SCALE);
+      own.correlation = height, own.rival = rival;
     }
   }
 }

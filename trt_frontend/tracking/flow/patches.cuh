@@ -1,7 +1,9 @@
 // Aligns one patch, as method.py describes it: the twin of patches.py. One warp does that, and all
 // its lanes decide alike. Sums that do not wait for each other are taken together.
 #pragma once
+#include "geometry/algebra.cuh"
 #include "tracking/flow/pyramid.cuh"
+#include "tracking/flow/records.cuh"
 
 constexpr int HALF = WINDOW / 2, AREA = WINDOW * WINDOW, FRAMED = WINDOW + 2;
 constexpr int EACH = (AREA + 31) / 32;  // of a window's pixels, for one lane
@@ -133,38 +135,6 @@ __device__ float attempt(const Pyramid& source, const Pyramid& target, float2 po
   return correlation;
 }
 
-// Cholesky's factor replaces the lower triangle, with its diagonal inverted. False unless positive
-// definite.
-__device__ inline bool factorise(float (&matrix)[6][6]) {
-  bool is_positive = true;
-#pragma unroll
-  for (int i = 0; i < 6; i++)
-#pragma unroll
-    for (int j = 0; j <= i; j++) {
-      float rest = matrix[i][j];
-#pragma unroll
-      for (int k = 0; k < j; k++) rest -= matrix[i][k] * matrix[j][k];
-      is_positive &= i != j || rest > 0;
-      matrix[i][j] = i == j ? rsqrtf(rest) : rest * matrix[j][j];
-    }
-  return is_positive;
-}
-
-__device__ inline void substitute(const float (&factor)[6][6], float (&vector)[6]) {
-#pragma unroll
-  for (int i = 0; i < 6; i++) {
-#pragma unroll
-    for (int k = 0; k < i; k++) vector[i] -= factor[i][k] * vector[k];
-    vector[i] *= factor[i][i];
-  }
-#pragma unroll
-  for (int i = 5; i >= 0; i--) {
-    vector[i] *= factor[i][i];
-#pragma unroll
-    for (int k = 0; k < i; k++) vector[k] -= factor[i][k] * vector[i];
-  }
-}
-
 // Fits the source to the target's window at `found`, and corrects that. Returns as `attempt`.
 __device__ float align_back(Plane source, Plane target, float2 point, float4& warp, float2& found,
                             float3& spread) {
@@ -218,14 +188,6 @@ __device__ float align_back(Plane source, Plane target, float2 point, float4& wa
   bool returns = area > 0 && off.x * off.x + off.y * off.y <= float(MAX_RETURN_PX * MAX_RETURN_PX);
   return returns ? correlation : -1;
 }
-
-struct __align__(8) Found {  // the results in SEARCH, in method.py
-  float2 point;
-  float warp[4], correlation;
-  float3 spread;
-};
-
-#define LOST make_float2(__uint_as_float(0x7fc00000), __uint_as_float(0x7fc00000))
 
 __device__ __noinline__ Found find(const Pyramid* source, const Pyramid* target, float2 point,
                                    float4 warp, float2 likely, float2 rough) {
