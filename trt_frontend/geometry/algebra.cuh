@@ -76,7 +76,7 @@ __device__ inline bool factorise(Real (&matrix)[N][N]) {
     for (int j = 0; j <= i; j++) {
       Real rest = matrix[i][j];
 #pragma unroll
-      for (int k = 0; k < j; k++) rest -= matrix[i][k] * matrix[j][k];
+      for (int k = 0; k < j; k++) rest = fma(-matrix[i][k], matrix[j][k], rest);
       is_positive &= i != j || rest > 0;
       matrix[i][j] = i == j ? rsqrt(rest) : rest * matrix[j][j];
     }
@@ -88,13 +88,13 @@ __device__ inline void substitute(const Real (&factor)[N][N], Real (&vector)[N])
 #pragma unroll
   for (int i = 0; i < N; i++) {
 #pragma unroll
-    for (int k = 0; k < i; k++) vector[i] -= factor[i][k] * vector[k];
+    for (int k = 0; k < i; k++) vector[i] = fma(-factor[i][k], vector[k], vector[i]);
     vector[i] *= factor[i][i];
   }
 #pragma unroll
   for (int i = N - 1; i >= 0; i--) {
     vector[i] *= factor[i][i];
 #pragma unroll
-    for (int k = 0; k < i; k++) vector[k] -= factor[i][k] * vector[i];
+    for (int k = 0; k < i; k++) vector[k] = fma(-factor[i][k], vector[i], vector[k]);
   }
 }

@@ -26,8 +26,7 @@ extern "C" __global__ void fetch_grey(const u32* host_words, u32* words, int wor
   __syncthreads();
   const u8* source = *(const u8**)address;
   const int thread = blockIdx.x * blockDim.x + threadIdx.x;
-  for (int i = thread; i < pixels / 16; i += gridDim.x * blockDim.x)
-    ((uint4*)grey)[i] = ((const uint4*)source)[i];
+  copy_across_bus((uint4*)grey, (const uint4*)source, pixels / 16);
   if (const int i = pixels / 16 * 16 + thread; i < pixels) grey[i] = source[i];
 }
 

@@ -20,6 +20,20 @@ __device__ inline int2 thread_pixel() {
   return make_int2(blockIdx.x * blockDim.x + threadIdx.x, blockIdx.y * blockDim.y + threadIdx.y);
 }
 
+// The grid copies `count` items, with several of each thread's loads in flight.
+__device__ inline void copy_across_bus(uint4* to, const uint4* from, int count) {
+  const int threads = gridDim.x * blockDim.x;
+  for (int first = blockIdx.x * blockDim.x + threadIdx.x; first < count; first += 4 * threads) {
+    uint4 items[4];
+#pragma unroll
+    for (int k = 0; k < 4; k++)
+      if (first + k * threads < count) items[k] = from[first + k * threads];
+#pragma unroll
+    for (int k = 0; k < 4; k++)
+      if (first + k * threads < count) to[first + k * threads] = items[k];
+  }
+}
+
 // Four bytes from any address. It reads the aligned eight that begin at or just before it.
 __device__ inline u32 load_word(const u8* bytes) {
   const u32* aligned = (const u32*)((size_t)bytes & ~(size_t)3);

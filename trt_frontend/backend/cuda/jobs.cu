@@ -1,4 +1,5 @@
 // The first and the last kernel of a job; see jobs.py.
+#include "backend/cuda/image.cuh"
 
 struct Extents {  // _EXTENTS in jobs.py. They count in 16 bytes, and none exceeds the buffers.
   int sent, cleared, first_result, last_result;
@@ -11,8 +12,7 @@ extern "C" __global__ void fetch(uint4* device, const uint4* host) {
   __syncthreads();
   const Extents extents = (const Extents&)first;
   const int thread = blockIdx.x * blockDim.x + threadIdx.x, threads = gridDim.x * blockDim.x;
-#pragma unroll 4
-  for (int i = thread; i < extents.sent; i += threads) device[i] = host[i];
+  copy_across_bus(device, host, extents.sent);
   for (int i = extents.sent + thread; i < extents.cleared; i += threads) device[i] = {};
 }
 

@@ -22,7 +22,7 @@ from trt_frontend.odometry.window.landmarks import OnDevice
 from trt_frontend.odometry.window.views import SLOTS
 from trt_frontend.tracking.flow.cuda import CudaFlow
 
-_TASK = struct.Struct(f"4qd18Q6q{8 * MOST_STEPS}sd14Q")
+_TASK = struct.Struct(f"4qd19Q6q{8 * MOST_STEPS}sd14Q")
 _FINAL, _LEAVING = -1, -2
 _KEPT, _KEPT_WITHOUT_DEPTH = 1, 2  # a measurement's fate, if it is not done with
 _ELIMINATED = 13  # doubles
@@ -120,6 +120,7 @@ class CudaAdjuster:
                 columns**2,
                 SLOTS * cameras * _MOMENTS,
                 size * (size + 1),
+                12 * SLOTS * cameras,
             )
         ]
         header = _TASK.pack(

@@ -24,6 +24,7 @@ struct Task {  // _TASK in adjuster.py
 static_assert(sizeof(Task) == TASK_BYTES && sizeof(Eliminated) == 8 * ELIMINATED, "adjuster.py");
 
 extern "C" __global__ void fill_cells(const Task* task) {
+  if (!blockIdx.x && threadIdx.x < SLOTS * task->bundle.cameras) task->bundle.correct_mount(threadIdx.x);
   const int count = task->bundle.measurements;
   for (int m = blockIdx.x * blockDim.x + threadIdx.x; m < count; m += gridDim.x * blockDim.x)
     if (task->places[m] >= 0) atomicMax(task->bundle.cells + task->places[m], count - m);
@@ -90,6 +91,7 @@ __device__ inline double take_step(const Task& task, int corrected) {
     if (own >= free) b.corrections[unknown - POSED] += step;
   }
   __syncthreads();
+  if (corrected && own < SLOTS * b.cameras) b.correct_mount(own);
   if (double* pose = b.poses + 16 * own; own < SLOTS)
     put_pose(moved(pose_at(pose), task.step + 6 * own), pose);
   return -task.swept[size * size - 1];

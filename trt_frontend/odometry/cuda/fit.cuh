@@ -2,7 +2,7 @@
 #pragma once
 #include "odometry/cuda/landmarks.cuh"
 #include "odometry/cuda/model.cuh"
-#include "odometry/cuda/sums.cuh"
+#include "geometry/sums.cuh"
 
 struct Prior {
   Pose frame;

@@ -2,7 +2,7 @@
 // A camera's second view of a landmark in one keyframe is left out.
 #pragma once
 #include "odometry/cuda/model.cuh"
-#include "odometry/cuda/sums.cuh"
+#include "geometry/sums.cuh"
 
 constexpr int POSED = 6 * SLOTS;
 // The columns of a measurement's lines begin with its pose's.
@@ -27,6 +27,7 @@ struct Bundle {
   Rows<Vector> lines, couplings;  // a column has three residuals, or three parameters
   Rows<Eliminated> eliminated;
   double *products, *moments, *system;
+  Pose* corrected;  // each view's mount
 
   __device__ int columns(bool with_calibration) const {
     return POSED + 1 + with_calibration * CALIBRATION * cameras;
@@ -34,6 +35,9 @@ struct Bundle {
   __device__ int measurement(int view, int landmark) const {
     const int cell = cells[view * landmarks + landmark];
     return cell ? measurements - cell : -1;
+  }
+  __device__ void correct_mount(int view) const {
+    corrected[view] = moved(pose_at(mounts + 16 * view), corrections + view % cameras * CALIBRATION);
   }
   __device__ Vector coupling(int column, int landmark) const {
     return couplings.part(landmarks, column).load(landmarks, landmark);
@@ -90,7 +94,7 @@ __device__ inline void linearise(const Bundle& b, int n, Vector parameters, doub
     const int view = slot * cameras + camera, m = b.measurement(view, n);
     if (m < 0) continue;
     const double* corrections = b.corrections + CALIBRATION * camera;
-    const Pose mount = moved(pose_at(b.mounts + 16 * view), corrections);
+    const Pose mount = b.corrected[view];
     const auto add = [&](int r, const Line& line) {
       const auto put = [&](int i, double value) { b.lines.values[(3 * i + r) * count + m] = value; };
       own.information.add_square(line.by_point);
@@ -110,38 +114,36 @@ __device__ inline void linearise(const Bundle& b, int n, Vector parameters, doub
     if (!sight.depth_weight) add(2, {});
   }
   auto [information, pull, bits] = sum_over_slots(own);
-  if (!cameras) return;
   information.xx += UNKNOWN_ANGLE, information.yy += UNKNOWN_ANGLE, information.zz += UNKNOWN_RANGE;
   const Whitener whitener = Whitener::of(information);
   const auto put = [&](int column, Vector coupling) {
-    b.couplings.part(b.landmarks, column).store(b.landmarks, n, whitener * coupling);
+    if (cameras) b.couplings.part(b.landmarks, column).store(b.landmarks, n, whitener * coupling);
   };
 #pragma unroll
   for (int i = 0; i < 6; i++)
     if (own.bit) put(6 * slot + i, couplings[i]);
-  if (slot == SLOTS - 1) {
+  if (cameras && slot == SLOTS - 1) {
     const Vector step = whitener.step_for(whitener * pull);
     const Vector diagonal = {information.xx, information.yy, information.zz};
     const double gain = dot(diagonal, {step.x * step.x, step.y * step.y, step.z * step.z});
     b.eliminated.store(b.landmarks, n, {information, whitener, gain});
     b.slots[n] = bits, put(POSED, pull);
   }
-  // Now threadIdx.y is an error of the calibration, whose lines the other threads have written.
-  for (int camera = 0; with_calibration && slot < CALIBRATION && camera < cameras; camera++) {
-    int own_measurements[SLOTS];
+  // The lines are read back for the calibration, whose sums would not have fitted the registers.
+  for (int camera = 0; with_calibration && camera < b.cameras; camera++) {
+    const int m = cameras ? b.measurement(slot * cameras + camera, n) : -1;
+    Vector columns[CALIBRATION + 3] = {};
+    if (m >= 0)
 #pragma unroll
-    for (int s = 0; s < SLOTS; s++) own_measurements[s] = b.measurement(s * cameras + camera, n);
-    double sums[3] = {};
+      for (int j = 0; j < CALIBRATION + 3; j++)
+        columns[j] = b.lines.part(count, BY_CALIBRATION + j).load(count, m);
+    const Vector* by_point = columns + CALIBRATION;
 #pragma unroll
-    for (const int m : own_measurements) {
-      const auto column = [&](int i) {
-        return m < 0 ? Vector{} : b.lines.part(count, i).load(count, m);
-      };
-#pragma unroll
-      for (int k = 0; k < 3; k++)
-        sums[k] = dot(column(BY_CALIBRATION + slot), column(BY_POINT + k), sums[k]);
+    for (int j = 0; j < CALIBRATION; j++) {
+      const Vector sum = sum_over_slots(Vector{
+          dot(columns[j], by_point[0]), dot(columns[j], by_point[1]), dot(columns[j], by_point[2])});
+      if (slot == j) put(POSED + 1 + CALIBRATION * camera + j, sum);
     }
-    put(POSED + 1 + CALIBRATION * camera + slot, vector_at(sums));
   }
 }
 

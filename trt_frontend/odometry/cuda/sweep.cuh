@@ -1,6 +1,6 @@
 // Goodnight's sweep operator, which solves, inverts and eliminates at once.
 #pragma once
-#include "odometry/cuda/sums.cuh"
+#include "geometry/sums.cuh"
 
 // The matrix stays in registers: the threads are 16 x 16, and each holds every 16th entry both ways.
 template <int TILES>

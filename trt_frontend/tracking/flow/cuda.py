@@ -16,16 +16,18 @@ from trt_frontend.backend.cuda.jobs import Job, Plan, Stage
 from trt_frontend.backend.cuda.kernels import Kernels
 from trt_frontend.backend.cuda.memory import DeviceBuffer
 from trt_frontend.compiled import brief
-from trt_frontend.tracking.flow import method
+from trt_frontend.tracking.flow import cuda_pyramids, method
 from trt_frontend.tracking.flow.cuda_pyramids import Pyramid, PyramidBuilder
 from trt_frontend.tracking.flow.method import MAX_CAMERAS, Searches
 from trt_frontend.tracking.lens import NODES, Lens
 
 SOURCE = Path(__file__).with_name("flow.cu")
+_SEARCH_THREADS = 96
+_SIZES = {"LENS_NODES": NODES, "SEARCH_THREADS": _SEARCH_THREADS}
 DEFINES = {
     name: str(value)
-    for name, value in (vars(method) | {"LENS_NODES": NODES}).items()
-    if name.isupper() and isinstance(value, int | float)
+    for name, value in (vars(method) | vars(cuda_pyramids) | _SIZES).items()
+    if name.isupper() and name[0] != "_" and isinstance(value, int | float)
 }
 BATCHES = struct.Struct(f"Q{MAX_CAMERAS + 1}i{8 * MAX_CAMERAS + 4}x")
 
@@ -47,7 +49,7 @@ class CudaFlow:
             self._kernels = kernels = Kernels(SOURCE, self.job.stream, **DEFINES)
         self.blocks = (_BLOCKS_PER_PROCESSOR * gpu().sm_count,)
         follow, first_try, second_try = (
-            Stage(kernels, name, self.blocks, (32,))
+            Stage(kernels, name, self.blocks, (_SEARCH_THREADS,))
             for name in ("follow", "try_anchors", "try_again")
         )
         shifts = Stage(kernels, "find_shifts", (MAX_CAMERAS, 2), (method.SHIFT_SAMPLES,))

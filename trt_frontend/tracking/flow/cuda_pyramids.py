@@ -17,6 +17,7 @@ from trt_frontend.imaging.grey_cuda import GreyStage
 from trt_frontend.tracking.flow.method import LEVELS
 
 PYRAMID = struct.Struct(f"Q{4 * (LEVELS + 1)}i")
+CONTRAST_TILE, CONTRAST_THREADS = 32, 384
 # Keyframes and anchors keep theirs, so a camera comes to need some twenty.
 _PER_ALLOCATION = 12
 _ALIGNMENT = 256
@@ -45,8 +46,7 @@ class PyramidBuilder:
         stream = Stream()
         grey, kernels = GreyStage(stream, inputs.at(0), None), kernels.on(stream)
         self._nbytes = (2 + (total + size[0] * size[1]) // _ALIGNMENT) * _ALIGNMENT
-        pixels, centred = DeviceBuffer(total), DeviceBuffer(total)
-        between = np.frombuffer(PYRAMID.pack(centred.address, *self._levels), np.uint8)
+        pixels = DeviceBuffer(total)
         self._free: list[tuple[DeviceBuffer, int]] = []
         self._lent: dict[tuple[DeviceBuffer, int], weakref.ref[Pyramid]] = {}
 
@@ -59,9 +59,9 @@ class PyramidBuilder:
             for larger, smaller in pairwise(levels):
                 grid = pixel_grid(*smaller[1:3].tolist())
                 kernels.launch("halve", grid, PIXEL_BLOCK, pixels, larger, smaller)
-            launch = (*pixel_grid(*size), LEVELS), PIXEL_BLOCK
-            kernels.launch("remove_mean", *launch, pixels, between)
-            kernels.launch("even_contrast", *launch, centred, pixels, inputs.at(IMAGE_VIEW.size))
+            tiles = *(-(-side // CONTRAST_TILE) for side in size), LEVELS
+            made = inputs.at(IMAGE_VIEW.size)
+            kernels.launch("even_contrast", tiles, (CONTRAST_THREADS,), pixels, made)
 
         self._branches = [Branch(stream, partial(enqueue, each)) for each in (False, True)]
 

@@ -1,21 +1,21 @@
 // Optical flow, as method.py describes it: the twin of cpu.py. Results go into their records.
 #include "tracking/flow/patches.cuh"
 
-// Once every lane has read the search.
+// Once every thread has read the search.
 __device__ inline void report(const Found& found, Search& search) {
-  __syncwarp();
+  __syncthreads();
   if (threadIdx.x == 0) search.found = found;
 }
 
-// Here and in the two tries, a block is one warp, which takes one search at a time.
-extern "C" __global__ void __launch_bounds__(32) follow(const Batches* job) {
+// Here and in the two tries, a block takes one search at a time.
+extern "C" __global__ void __launch_bounds__(SEARCH_THREADS) follow(const Batches* job) {
   for (int row = blockIdx.x; row < job->count(); row += gridDim.x) {
     Search& s = job->search(row);
     report(find(s.source, s.target, s.point, s.warp, s.likely, s.rough), s);
   }
 }
 
-extern "C" __global__ void __launch_bounds__(32) try_anchors(const Batches* job) {
+extern "C" __global__ void __launch_bounds__(SEARCH_THREADS) try_anchors(const Batches* job) {
   for (int row = blockIdx.x; row < job->count(); row += gridDim.x) {
     Search& s = job->search(row);
     report(find(s.source, s.target, s.point, s.warp, s.likely, LOST), s);
@@ -44,7 +44,7 @@ __device__ inline float squared_gap(float2 a, float2 b) {
   return (a.x - b.x) * (a.x - b.x) + (a.y - b.y) * (a.y - b.y);
 }
 
-extern "C" __global__ void __launch_bounds__(32) try_again(const Batches* job) {
+extern "C" __global__ void __launch_bounds__(SEARCH_THREADS) try_again(const Batches* job) {
   constexpr float LIKE = LIKE_ANCHOR;
   for (int row = blockIdx.x; row < job->count(); row += gridDim.x) {
     Search& s = job->search(row);
@@ -92,9 +92,13 @@ __device__ int highest_peak(const float* scores, int count, int avoid, float& he
 // Returns how many places along a curve are in the image. One warp lists them.
 __device__ int list_places(const float2* curve, Plane target, float2* places) {
   constexpr float SCALE = 1 << SCAN_LEVEL;
+  const float2 own = curve[threadIdx.x % SCAN_KNOTS];
+  const auto knot_at = [&](int knot) {
+    return make_float2(__shfl_sync(~0u, own.x, knot), __shfl_sync(~0u, own.y, knot));
+  };
   int count = 0;
   for (int knot = 0; knot + 1 < SCAN_KNOTS; knot++) {
-    float2 start = curve[knot], way = {curve[knot + 1].x - start.x, curve[knot + 1].y - start.y};
+    float2 start = knot_at(knot), end = knot_at(knot + 1), way = {end.x - start.x, end.y - start.y};
     float length = sqrtf(way.x * way.x + way.y * way.y) / SCALE;
     int steps = length < SCAN_STEPS ? int(length) + 1 : 0;
     for (int first = 0; first < steps; first += 32) {
@@ -112,11 +116,52 @@ __device__ int list_places(const float2* curve, Plane target, float2* places) {
   return count;
 }
 
-// A block of several warps takes one scan at a time, and each of its threads one place.
-extern "C" __global__ void __launch_bounds__(256) scan(const Batches* job) {
+// One warp reads the patch, less its mean, and returns its norm.
+__device__ float read_patch(const Scan& scan, float* values) {
   constexpr int SIZE = SCAN_WINDOW * SCAN_WINDOW, REACH = SCAN_WINDOW / 2;
+  const Plane source = level_of(*scan.source, SCAN_LEVEL);
+  const float2 point = {scan.point.x / (1 << SCAN_LEVEL), scan.point.y / (1 << SCAN_LEVEL)};
+  float sums[2] = {};
+#pragma unroll
+  for (int first = 0; first < SIZE; first += 32)
+    if (const int i = first + threadIdx.x; i < SIZE) {
+      values[i] = sample(source, point, scan.warp, i % SCAN_WINDOW - REACH, i / SCAN_WINDOW - REACH) - 128;
+      sums[0] += values[i], sums[1] = fmaf(values[i], values[i], sums[1]);
+    }
+  const float own = warp_sums<2>(sums, 0), sum = __shfl_sync(~0u, own, 0);
+  for (int i = threadIdx.x; i < SIZE; i += 32) values[i] -= sum / SIZE;
+  return sqrtf(fmaxf(__shfl_sync(~0u, own, 1) - sum * sum / SIZE, 1));
+}
+
+// The correlation with the upright window at a place in the image. Its pixels all share their
+// fractions, so each of the image's is read once.
+__device__ inline float score_at(Plane target, float2 place, const float* values, float norm) {
+  constexpr int REACH = SCAN_WINDOW / 2;
+  const int left = int(place.x) - REACH, top = int(place.y) - REACH;
+  const float right = place.x - int(place.x), down = place.y - int(place.y);
+  float above[SCAN_WINDOW] = {}, sum = 0, squares = 0, products = 0;
+#pragma unroll 2
+  for (int y = 0; y <= SCAN_WINDOW; y++) {
+    const u8* row = target.pixels + min(max(top + y, 0), target.height - 1) * target.width;
+    const auto pixel = [&](int x) { return __ldg(row + min(max(left + x, 0), target.width - 1)) - 128.f; };
+#pragma unroll
+    for (int x = 0; x < SCAN_WINDOW; x++) {
+      const float level = fmaf(pixel(x + 1) - pixel(x), right, pixel(x));
+      if (y) {
+        const float seen = fmaf(level - above[x], down, above[x]);
+        sum += seen, squares = fmaf(seen, seen, squares);
+        products = fmaf(seen, values[(y - 1) * SCAN_WINDOW + x], products);
+      }
+      above[x] = level;
+    }
+  }
+  return products / (norm * sqrtf(fmaxf(squares - sum * sum / (SCAN_WINDOW * SCAN_WINDOW), 1)));
+}
+
+// A block of several warps takes one scan at a time, and each of its threads one place.
+extern "C" __global__ void __launch_bounds__(256, 3) scan(const Batches* job) {
   constexpr float SCALE = 1 << SCAN_LEVEL;
-  __shared__ float scores[SCAN_STEPS], values[SIZE], norm;
+  __shared__ float scores[SCAN_STEPS], values[SCAN_WINDOW * SCAN_WINDOW], norm;
   __shared__ float2 places[SCAN_STEPS];
   __shared__ int count;
   for (int row = blockIdx.x; row < job->count(); row += gridDim.x) {
@@ -124,30 +169,15 @@ extern "C" __global__ void __launch_bounds__(256) scan(const Batches* job) {
     const Plane target = level_of(*own.target, SCAN_LEVEL);
     __syncthreads();
     if (threadIdx.y == 0) {
-      Square<SCAN_WINDOW> patch;
-      float2 point = {own.point.x / SCALE, own.point.y / SCALE};
-      patch.read(level_of(*own.source, SCAN_LEVEL), point, own.warp);
-      const float length = patch.centre();
-#pragma unroll
-      for (int k = 0; k < patch.OWN; k++)
-        if (patch.index(k) < SIZE) values[patch.index(k)] = patch.values[k];
+      const float length = read_patch(own, values);
       if (threadIdx.x == 0) norm = length;
     } else if (threadIdx.y == 1) {
       const int listed = list_places(own.curve, target, places);
       if (threadIdx.x == 0) count = listed;
     }
     __syncthreads();
-    for (int index = 32 * threadIdx.y + threadIdx.x; index < count; index += 32 * blockDim.y) {
-      float sum = 0, squares = 0, products = 0;
-      for (int y = 0; y < SCAN_WINDOW; y++)
-#pragma unroll
-        for (int x = 0; x < SCAN_WINDOW; x++) {
-          float seen = sample(target, places[index], UPRIGHT, x - REACH, y - REACH) - 128;
-          sum += seen, squares = fmaf(seen, seen, squares);
-          products = fmaf(seen, values[y * SCAN_WINDOW + x], products);
-        }
-      scores[index] = products / (norm * sqrtf(fmaxf(squares - sum * sum / SIZE, 1)));
-    }
+    for (int index = 32 * threadIdx.y + threadIdx.x; index < count; index += 32 * blockDim.y)
+      scores[index] = score_at(target, places[index], values, norm);
     __syncthreads();
     if (threadIdx.y) continue;
     float height, rival;

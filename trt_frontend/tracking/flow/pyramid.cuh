@@ -36,49 +36,62 @@ extern "C" __global__ void halve(u8* pixels, Level larger, Level smaller) {
   pixels[smaller.offset + at.y * smaller.width + at.x] = sum >> 8;
 }
 
-// A thread writes one pixel of level blockIdx.z, from its `measure` and the sum of those around it.
-template <class Measure, class Result>
-__device__ void filter(const u8* pixels, const Pyramid& target, Measure measure, Result result) {
-  constexpr int WIDE = 32, HIGH = 8, REACH = MEAN_WINDOW / 2;
-  __shared__ int tile[HIGH + 2 * REACH][WIDE + 2 * REACH], sums[HIGH + 2 * REACH][WIDE];
-  Level level = target.levels[blockIdx.z];
-  int left = blockIdx.x * WIDE, top = blockIdx.y * HIGH, x = threadIdx.x, y = threadIdx.y;
+constexpr int MEAN_AREA = MEAN_WINDOW * MEAN_WINDOW, MARGIN = MEAN_WINDOW - 1, RUN = 8;
+
+template <int SIDE, class At, class Put>
+__device__ inline void slide(int first, At at, Put put) {
+  int sum = 0;
+#pragma unroll
+  for (int i = 0; i < MARGIN; i++) sum += at(first + i);
+#pragma unroll
+  for (int i = first; i < first + RUN; i++)
+    if (i < SIDE) put(i, sum += at(i + MARGIN)), sum -= at(i);
+}
+
+// The block gives `take(x, y, sum)` the sum over the window from each place of a square of SIDE.
+// A thread slides along a run of places, first across and then down.
+template <int SIDE, class Value, class Take>
+__device__ void sum_windows(Value value, Take take) {
+  constexpr int RUNS = (SIDE + RUN - 1) / RUN, ROWS = SIDE + MARGIN;
+  __shared__ int across[ROWS][SIDE + 1];
+  __syncthreads();
+  for (int n = threadIdx.x, y = n % ROWS; n < ROWS * RUNS; n += blockDim.x, y = n % ROWS)
+    slide<SIDE>(n / ROWS * RUN, [&](int x) { return value(x, y); },
+          [&](int x, int sum) { across[y][x] = sum; });
+  __syncthreads();
+  for (int n = threadIdx.x, x = n % SIDE; n < SIDE * RUNS; n += blockDim.x, x = n % SIDE)
+    slide<SIDE>(n / SIDE * RUN, [&](int y) { return across[y][x]; },
+          [&](int y, int sum) { take(x, y, sum); });
+}
+
+// A block evens out one tile of level blockIdx.z. This also completes the pyramid: with the grey
+// image, and with its description 256 bytes before its pixels.
+extern "C" __global__ void __launch_bounds__(CONTRAST_THREADS)
+    even_contrast(const u8* __restrict__ pixels, const Pyramid* __restrict__ made) {
+  constexpr int TILE = CONTRAST_TILE, INNER = TILE + MARGIN, OUTER = INNER + MARGIN;
+  __shared__ int grey[OUTER][OUTER + 1], centred[INNER][INNER + 1];
+  const Level level = made->levels[blockIdx.z];
+  const int left = blockIdx.x * TILE, top = blockIdx.y * TILE;
   if (left >= level.width || top >= level.height) return;
-  Plane source(pixels, level);
-  for (int row = y; row < HIGH + 2 * REACH; row += HIGH)
-    for (int column = x; column < WIDE + 2 * REACH; column += WIDE)
-      tile[row][column] = measure(source.at(left + column - REACH, top + row - REACH));
-  __syncthreads();
-  for (int row = y; row < HIGH + 2 * REACH; row += HIGH) {
-    int sum = 0;
-    for (int i = 0; i < MEAN_WINDOW; i++) sum += tile[row][x + i];
-    sums[row][x] = sum;
-  }
-  __syncthreads();
-  if (left + x >= level.width || top + y >= level.height) return;
-  int sum = 0, at = level.offset + (top + y) * level.width + left + x;
-  for (int i = 0; i < MEAN_WINDOW; i++) sum += sums[y + i][x];
-  target.pixels[at] = min(max(result(pixels[at], sum) + 128, 0), 255);
-}
-
-constexpr int MEAN_AREA = MEAN_WINDOW * MEAN_WINDOW;
-
-extern "C" __global__ void remove_mean(const u8* pixels, const Pyramid target) {
-  auto centred = [](int value, int sum) { return value - (sum + MEAN_AREA / 2) / MEAN_AREA; };
-  filter(pixels, target, [](int value) { return value; }, centred);
-}
-
-// Also completes the pyramid: with the grey image, and its description 256 bytes before its pixels.
-extern "C" __global__ void even_contrast(const u8* pixels, const u8* grey, const Pyramid* made) {
-  const Pyramid& target = *made;
-  const Level plain = target.levels[LEVELS];
-  const auto [x, y] = thread_pixel();
-  if (blockIdx.z == 0 && x < plain.width && y < plain.height)
-    target.pixels[plain.offset + y * plain.width + x] = grey[y * plain.width + x];
-  if (blockIdx.z == 0 && x == 0 && y == 0) *(Pyramid*)(target.pixels - 256) = target;
-  auto scaled = [](int value, int sum) {
-    float spread = max(sum, LEAST_CONTRAST * MEAN_AREA);
-    return __float2int_rn((value - 128) * (CONTRAST * MEAN_AREA) / spread);
-  };
-  filter(pixels, target, [](int value) { return abs(value - 128); }, scaled);
+  u8 *target = made->pixels + level.offset, *plain = made->pixels + made->levels[LEVELS].offset;
+  if (!(left || top || blockIdx.z || threadIdx.x)) *(Pyramid*)(made->pixels - 256) = *made;
+  const Plane source(pixels, level);
+#pragma unroll
+  for (int first = 0; first < OUTER * OUTER; first += CONTRAST_THREADS)
+    if (const int n = first + threadIdx.x; n < OUTER * OUTER)
+      grey[n / OUTER][n % OUTER] = source.at(left + n % OUTER - MARGIN, top + n / OUTER - MARGIN);
+  sum_windows<INNER>([&](int x, int y) { return grey[y][x]; },
+                     [&](int x, int y, int sum) {
+                       const int mean = (sum + MEAN_AREA / 2) / MEAN_AREA;
+                       centred[y][x] = min(max(grey[y + MARGIN / 2][x + MARGIN / 2] - mean, -128), 127);
+                     });
+  sum_windows<TILE>([&](int x, int y) { return abs(centred[y][x]); },
+                    [&](int x, int y, int sum) {
+                      if (left + x >= level.width || top + y >= level.height) return;
+                      const float spread = max(sum, LEAST_CONTRAST * MEAN_AREA);
+                      const int value = centred[y + MARGIN / 2][x + MARGIN / 2] * (CONTRAST * MEAN_AREA);
+                      const int at = (top + y) * level.width + left + x;
+                      target[at] = min(max(__float2int_rn(value / spread) + 128, 0), 255);
+                      if (!blockIdx.z) plain[at] = grey[y + MARGIN][x + MARGIN];
+                    });
 }
