@@ -10,7 +10,7 @@ import pytest
 from trt_frontend.backend.cuda.compiler import PACKAGE
 
 LAYERS = [
-    "errors", "storage", "plain_yaml", "parameters", "results", "synchronizer", "compiled",
+    "errors", "storage", "plain_yaml", "parameters", "later", "results", "synchronizer", "compiled",
     "lanes", "geometry", "backend", "imaging", "features", "detection", "tracking", "odometry",
     "places", "recordings", "evaluation", "frontend", "mapping", "viewing", "ros", "bench",
     "doctor", "batch", "cli", "__init__", "__main__",

@@ -25,6 +25,7 @@ _SHARED = (
     "geometry/algebra.py",
     "geometry/blocks.py",
     "geometry/vectors.py",
+    "imaging/depth/units.py",
     "lanes.py",
     "odometry/adjusting/normal_equations.py",
     "odometry/adjusting/packing.py",

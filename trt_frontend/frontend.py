@@ -19,6 +19,7 @@ from trt_frontend.features.extractor import Extractor
 from trt_frontend.features.extractors import EXTRACTORS
 from trt_frontend.geometry.poses import Pose
 from trt_frontend.geometry.rig import Rig, rig_of
+from trt_frontend.later import later_fields
 from trt_frontend.odometry.estimate import Estimate
 from trt_frontend.odometry.keyframe import FrameName, Keyframe
 from trt_frontend.odometry.tracker import TrackedFrame, Tracker
@@ -43,6 +44,7 @@ _SKIPPED = _UNTRACKED | {"state": "skipped"}
 _log = logging.getLogger(__name__)
 
 
+@later_fields("tracks", "camera_tracks")
 @dataclass(frozen=True, eq=False)
 class Result:
     """`state` is the tracker's, "tracking", "lost" or "no_depth", or "off" with no tracker.
@@ -51,7 +53,7 @@ class Result:
 
     `features`, `observations` (the features with their camera and rays) and `detections` have an
     entry or None for each camera; for which frames have features, see `Frontend`. `closures` may be
-    of earlier frames. `keyframe` is set if loop closure kept this frame. The last three are as in
+    of earlier frames. `keyframe` is set if loop closure kept this frame. The last four are as in
     `TrackedFrame`.
     """
 
@@ -65,6 +67,7 @@ class Result:
     camera_tracks: tuple[Tracks | None, ...] = ()
     inertial: "InertialState | None" = None
     problems: tuple[str, ...] = ()
+    track_count: int = 0
 
     @property
     def features(self) -> list[Features | None]:

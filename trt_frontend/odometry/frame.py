@@ -17,6 +17,8 @@ from trt_frontend.geometry.rig import Rig
 from trt_frontend.geometry.stereo import StereoPair
 from trt_frontend.tracking.picture import Picture
 
+Pairs = dict[tuple[int, int], StereoPair]
+
 _LEAST_OVERLAP, _PARTNER_OVERLAP = 0.02, 0.5
 
 
@@ -28,7 +30,7 @@ class Layout(NamedTuple):
     """
 
     mounts: NDArray[np.float64]
-    pairs: dict[tuple[int, int], StereoPair]
+    pairs: Pairs
     partners: dict[int, list[int]]
     imu: Pose | None
     focal_px: float
@@ -66,7 +68,7 @@ class RigFrame:
     delays_s: NDArray[np.float64]
     mounts: NDArray[np.float64]
     has_late_views: bool = field(init=False)
-    _pairs: dict[tuple[int, int], StereoPair] | None = field(init=False, default=None)
+    _pairs: Pairs | None = field(init=False, default=None)
 
     def __post_init__(self) -> None:
         self.has_late_views = any(self.delays_s.tolist())
@@ -81,12 +83,15 @@ class RigFrame:
         views = enumerate(self.pictures)
         return [(n, each, each.view.camera) for n, each in views if each and each.view.camera]
 
-    def pairs(self) -> dict[tuple[int, int], StereoPair]:
+    def pairs(self) -> Pairs:
         """The overlapping pairs that both have a view. A depth image takes the first's place."""
         if self._pairs is not None:
             return self._pairs
+        known = layout_of(self.rig).pairs
+        if self.depth is None and not self.has_late_views and None not in self.pictures:
+            return known
         self._pairs = pairs = {}
-        for (a, b), pair in layout_of(self.rig).pairs.items():
+        for (a, b), pair in known.items():
             if self.pictures[a] and self.pictures[b] and (self.depth is None or a):
                 pairs[a, b] = pair
                 if self.delays_s[a] != self.delays_s[b]:

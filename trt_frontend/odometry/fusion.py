@@ -144,6 +144,8 @@ class Fusion:
 
     def start(self, window: Window, is_metric: bool) -> bool:
         """Try to align the IMU with the recent poses, and so to scale a window that needs it."""
+        if not self._monitor:
+            return False
         # With no scale, only poses that were adjusted together agree well enough.
         keyframes = window.keyframes[-1:] if is_metric else window.keyframes
         known = dict(self._history) | {
@@ -151,7 +153,7 @@ class Fusion:
         }
         since_ns = window.newest.stamp_ns - _HISTORY_NS
         self._history = deque(sorted(each for each in known.items() if each[0] >= since_ns))
-        if not (self._monitor and self._imu and self._monitor.is_verified):
+        if not (self._imu and self._monitor.is_verified):
             return False
         stamps, poses = zip(*self._history, strict=True)
         sensor = self._buffer, self._camera_from_imu, self._imu, self._monitor.time_shift_s

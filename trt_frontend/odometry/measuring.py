@@ -16,11 +16,10 @@ from trt_frontend.tracking.labels import Labels, index_of, row_in
 from trt_frontend.tracking.lens import Lens, from_centre
 from trt_frontend.tracking.observation import ORB_PATCH_PX, octave_scales
 from trt_frontend.tracking.parameters import TrackerParameters
-from trt_frontend.tracking.picture import Picture
 from trt_frontend.tracking.table import TrackTable
 
 # A depth camera counts as a stereo pair with this focal length times baseline, in px m: a Kinect's.
-_DEPTH_CAMERA_PX_M = 40.0
+DEPTH_CAMERA_PX_M = 40.0
 # Up to about this spread, other errors than the image's noise limit a track.
 BEST_PX = 0.04
 # A keypoint is placed to the nearest pixel of its level: about twice as badly as by flow.
@@ -97,24 +96,12 @@ def measure(
     for index, tracks in seen.tables():
         picture = frame.pictures[index]
         assert picture
-        depths = _NO_DEPTHS
+        depths, by_flow = _NO_DEPTHS, picture.has_image and not are_keypoints
         if index == 0 and frame.depth is not None:
             depths = inverse_depths_at(frame.depth, tracks.pixels)
-        more = depths, float(options.min_depth_m), are_keypoints
-        parts.append(measured(tracks, index, picture, *more))
+        own = tracks.records, index, picture.lens, by_flow, depths, float(options.min_depth_m)
+        parts.append(Measurements(*_measured(*own)))
     return Measurements.join(parts)
-
-
-def measured(
-    tracks: TrackTable,
-    camera: int,
-    picture: Picture,
-    inverse_depths: NDArray[np.float32] = _NO_DEPTHS,
-    min_depth_m: float = 0.0,
-    are_keypoints: bool = False,
-) -> Measurements:
-    own = picture.lens, picture.has_image and not are_keypoints, inverse_depths, min_depth_m
-    return Measurements(*_measured(tracks.records, camera, *own))
 
 
 @brief
@@ -142,7 +129,7 @@ def _measured(
         )
         if len(inverse_depths) and inverse_depths[n] * min_depth_m <= 1:
             rows[n, INVERSE_RANGE] = inverse_depths[n] * track.fans[0, 2]
-            rows[n, INVERSE_RANGE + 1] = _DEPTH_CAMERA_PX_M / noise
+            rows[n, INVERSE_RANGE + 1] = DEPTH_CAMERA_PX_M / noise
         # A pixel with no bearing stays a track, and counts for nothing.
         labels[n], cameras[n] = -1 if math.isnan(rows[n, 0]) else track.labels, camera
     return labels, cameras, rows

@@ -10,8 +10,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from trt_frontend.errors import ImageError, ParameterError
+from trt_frontend.features.matching import Matcher
 from trt_frontend.geometry.poses import Pose, is_rigid, made_rigid
 from trt_frontend.geometry.rig import Rig, rig_of
+from trt_frontend.later import later
 from trt_frontend.odometry import rehearsal
 from trt_frontend.odometry.adjusting.uncertainty import marginalise
 from trt_frontend.odometry.depth_image import check_unit, require_registered
@@ -19,11 +21,15 @@ from trt_frontend.odometry.estimate import Estimate
 from trt_frontend.odometry.estimator import Odometry
 from trt_frontend.odometry.frame import RigFrame, layout_of
 from trt_frontend.odometry.ground.planar import LEVEL_CAMERA, Planar
+from trt_frontend.odometry.resident.odometry import ResidentOdometry
+from trt_frontend.odometry.resident.residence import Residences
 from trt_frontend.odometry.samples import ImuSample, WheelSample
 from trt_frontend.odometry.search.association import Associator
-from trt_frontend.odometry.search.devices import Devices
-from trt_frontend.odometry.search.outcome import public_tracks
+from trt_frontend.odometry.search.outcome import CameraTracks
 from trt_frontend.odometry.tracker import TrackedFrame
+from trt_frontend.results import Tracks
+from trt_frontend.tracking.flow.cpu import CpuFlow
+from trt_frontend.tracking.flow.cuda import CudaFlow
 from trt_frontend.tracking.flow.method import MAX_CAMERAS
 from trt_frontend.tracking.observation import Observation
 from trt_frontend.tracking.parameters import TrackerParameters
@@ -53,13 +59,15 @@ class _Outlet:
 
 class Pipeline:
     def __init__(self, on_gpu: bool) -> None:
-        self._devices = Devices.gpu() if on_gpu else Devices.cpu()
-        self.flow = self._devices.flow
+        flow = CudaFlow() if on_gpu else None
+        self.flow, self._residences = flow or CpuFlow(), flow and Residences(flow)
+        self._matcher = Matcher("cuda" if on_gpu else "cpu")
         self._start()
 
     def _start(self) -> None:
-        self._associator = Associator(self._devices)
-        self._odometry = Odometry(self._associator)
+        self._associator = Associator(self._matcher, self.flow)
+        own = self._associator
+        self._odometry = ResidentOdometry(own, self._residences) if self._residences else Odometry(own)
         self.reset()
 
     def reset(self) -> None:
@@ -70,16 +78,21 @@ class Pipeline:
 
     def warm_up(self) -> None:
         """Rehearse on other odometry, so that this one's tracks and ids stay as they are."""
-        other = copy.copy(self)
-        other._start()
+        for residences in {None, copy.copy(self._residences)}:
+            other = copy.copy(self)
+            other._residences = residences
+            other._rehearse()
+        marginalise(np.eye(2), np.zeros(2), np.arange(1))  # which only a full window comes to
+
+    def _rehearse(self) -> None:
+        self._start()
         for stamp_ns, views, depth, imu in rehearsal.frames():
             with self.flow:
-                frame = other.prepare(stamp_ns, views, rehearsal.RIG, depth, None, True)
-                inertial = other.run(frame, imu, (), None, TrackerParameters(), False).inertial
+                frame = self.prepare(stamp_ns, views, rehearsal.RIG, depth, None, True)
+                inertial = self.run(frame, imu, (), None, TrackerParameters(), False).inertial
             if inertial:
                 inertial.advanced(imu[-1], imu[-1]._replace(stamp_ns=stamp_ns + 10**7))
-        other.reset()
-        marginalise(np.eye(2), np.zeros(2), np.arange(1))  # which only a full window comes to
+        self.reset()
 
     def prepare(
         self,
@@ -145,12 +158,14 @@ class Pipeline:
         odometry.wheels.add(wheels, base_from_camera)
         mount = LEVEL_CAMERA if base_from_camera is None else base_from_camera
         outlet = _Outlet(self._planar if options.planar else None, mount, on_pose)
-        seen, found = odometry.update(frame, options, outlet.announce)
+        seen, found = odometry.update(frame, options, outlet.announce, full_stereo)
         if found and not outlet.estimate:
             outlet.announce(found)
+        estimate = outlet.estimate
+        frame = frame.moving(estimate.velocity) if estimate else frame
+        count, tracks = odometry.tracks(frame, seen, options, full_stereo)
         if outlet.error:
             raise outlet.error
-        estimate = outlet.estimate
         inertial = odometry.fusion.published(found.pose, found.covariance) if found else None
         problems = [odometry.fusion.problem, odometry.wheels.problem]
         if options.planar and estimate:
@@ -160,20 +175,12 @@ class Pipeline:
                 )
             inertial = inertial and self._planar.moved(inertial)
 
-        frame = frame.moving(estimate.velocity) if estimate else frame
-        seen = odometry.in_stereo(frame, seen, options) if full_stereo else seen
-        known = None if full_stereo else odometry.inverse_ranges
-        tracks = [
-            public_tracks(frame, seen, index, options, known) if picture else None
-            for index, picture in enumerate(frame.pictures)
-        ]
-        if (first := tracks[0]) is None:
-            first = next(each for each in tracks if each is not None).take(np.empty(0, np.intp))
         state = (
             "tracking" if estimate else "lost" if frame.has_depth or odometry.trail else "no_depth"
         )
         named = tuple(filter(None, problems))
-        return TrackedFrame(first, estimate, state, tuple(tracks), inertial, named)
+        first, all_tracks = later(_first_of, tracks), later(tracks)
+        return TrackedFrame(first, estimate, state, all_tracks, inertial, named, count)
 
     def _rig_for(self, views: Sequence[Observation | None], given: Rig | None) -> Rig:
         """A view that is missing does not make another rig of the last one."""
@@ -191,6 +198,13 @@ class Pipeline:
             if all(not view or camera == known for view, camera, known in pairs):
                 return last
         return given or rig_of(*cameras)
+
+
+def _first_of(get: Callable[[], CameraTracks]) -> Tracks:
+    """The first camera's; or if that has no view, none of another's."""
+    if (first := get()[0]) is not None:
+        return first
+    return next(each for each in get() if each is not None).take(np.empty(0, np.intp))
 
 
 @lru_cache(maxsize=4)

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from trt_frontend.backend.devices import Processor, choose_gpu
 from trt_frontend.geometry.poses import Pose
 from trt_frontend.geometry.rig import Rig, pair_rig
+from trt_frontend.later import later_fields
 from trt_frontend.odometry.estimate import Estimate
 from trt_frontend.odometry.samples import ImuSample, WheelSample
 from trt_frontend.results import Tracks
@@ -20,13 +21,15 @@ if TYPE_CHECKING:
     from trt_frontend.odometry.pipeline import Pipeline  # noqa: F401
 
 
+@later_fields("tracks", "camera_tracks")
 @dataclass(frozen=True, eq=False)
 class TrackedFrame:
     """`state` is "tracking" with an `odometry`; without one, "lost" or "no_depth".
 
     `tracks` are the first camera's, and `camera_tracks` has each camera's, or None where its view
     is missing. `inertial` is set while an IMU is fused. `problems` name the sensors that are set
-    aside at present, and why.
+    aside at present, and why. With a GPU, tracks are put together when they are first read, and
+    `track_count` is `len(tracks)` without that.
     """
 
     tracks: Tracks
@@ -35,6 +38,7 @@ class TrackedFrame:
     camera_tracks: tuple[Tracks | None, ...] = ()
     inertial: "InertialState | None" = None
     problems: tuple[str, ...] = ()
+    track_count: int = 0
 
 
 class Tracker(Processor[TrackerParameters, "Pipeline"]):

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from trt_frontend.compiled import brief, part
+from trt_frontend.compiled import brief
 from trt_frontend.features.matching import Matcher, Regions
 from trt_frontend.results import Features, Matches
 from trt_frontend.tracking.describing import SAME_POINT_PX, describe
@@ -72,27 +72,11 @@ def moved(
     tracks: TrackTable, picture: Picture, searches: Searches
 ) -> tuple[TrackTable, NDArray[np.intp]]:
     """Return the tracks that were found, and their rows. They hold no pyramid but their own."""
-    found = _moved(tracks.records, searches, picture.lens, picture.start_pyramid())
-    return _table_of(tracks, picture, *found)
-
-
-def arrived(
-    tracks: TrackTable, picture: Picture, records: NDArray[Any]
-) -> tuple[TrackTable, NDArray[np.intp]]:
-    """The same from `records` that a device has moved, with a keypoint of NaN for the lost."""
-    return _table_of(tracks, picture, *_arrived(records))
-
-
-def _table_of(
-    old: TrackTable,
-    picture: Picture,
-    records: NDArray[Any],
-    rows: NDArray[np.intp],
-    anchors: NDArray[np.int64],
-) -> tuple[TrackTable, NDArray[np.intp]]:
-    pyramids = {each: old.pyramids[each] for each in anchors.tolist()}
-    pyramids[picture.start_pyramid()] = picture.pyramid
-    return TrackTable(records, old.descriptors.take(rows, axis=0), old.kind, pyramids), rows
+    key = picture.start_pyramid()
+    records, rows, anchors = _moved(tracks.records, searches, picture.lens, key)
+    pyramids = {each: tracks.pyramids[each] for each in anchors.tolist()}
+    pyramids[key] = picture.pyramid
+    return TrackTable(records, tracks.descriptors.take(rows, axis=0), tracks.kind, pyramids), rows
 
 
 @brief
@@ -108,6 +92,7 @@ def _moved(
     old: NDArray[Any], searches: Searches, lens: Lens, key: int
 ) -> tuple[NDArray[Any], NDArray[np.intp], NDArray[np.int64]]:
     records, rows, count = np.empty(len(old), TRACK), np.empty(len(old), np.intp), 0
+    anchors, anchor_count = np.empty(len(old), np.int64), 0
     for row in range(len(old)):
         search = searches[row]
         if not math.isfinite(search.found[0]):
@@ -125,28 +110,12 @@ def _moved(
         for i in range(3):
             track.spreads[i] = search.spread[i]
         set_fan(lens, search.found[0], search.found[1], track.fans)
-    return records[:count], rows[:count], _anchors_of(records[:count])
-
-
-@brief
-def _arrived(moved: NDArray[Any]) -> tuple[NDArray[Any], NDArray[np.intp], NDArray[np.int64]]:
-    records, rows, count = np.empty(len(moved), TRACK), np.empty(len(moved), np.intp), 0
-    for row in range(len(moved)):
-        records[count], rows[count] = moved[row], row
-        count += math.isfinite(moved[row].keypoints[0])
-    return records[:count], rows[:count], _anchors_of(records[:count])
-
-
-@part
-def _anchors_of(records: NDArray[Any]) -> NDArray[np.int64]:
-    anchors, count = np.empty(len(records), np.int64), 0
-    for track in records:
         known = 0
-        for k in range(count):
+        for k in range(anchor_count):
             known += anchors[k] == track.anchors
-        anchors[count] = track.anchors
-        count += not known
-    return anchors[:count]
+        anchors[anchor_count] = track.anchors
+        anchor_count += not known
+    return records[:count], rows[:count], anchors[:anchor_count]
 
 
 def match_tracks(

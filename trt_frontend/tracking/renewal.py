@@ -15,21 +15,21 @@ from trt_frontend.tracking.spacing import spaced_out, spacing_that_fills, uncrow
 from trt_frontend.tracking.table import TrackTable, anchor_here
 
 # Of two tracks that come within this share of the spacing, the younger may end.
-_CROWDED = 0.5
+CROWDED = 0.5
 # A keypoint that will be out of sight within this many frames makes a poor track. It is taken only
 # while there are fewer than this share of `max_tracks`.
-_FRAMES_AHEAD = 8
-_SCARCE = 0.4
-_FEWEST_FOR_FLOW = 12
+FRAMES_AHEAD = 8
+SCARCE = 0.4
+FEWEST_FOR_FLOW = 12
 # An anchor is replaced when it is this unlike the image, has changed in area by this factor, or
 # has lasted this many renewals. The last bounds the number of pyramids that are kept.
-_STALE_LIKENESS = 0.8
-_STALE_AREA = 2.0
-_STALE_AGE = 8
+STALE_LIKENESS = 0.8
+STALE_AREA = 2.0
+STALE_AGE = 8
 
 
 def thinned(tracks: TrackTable, view: Observation, options: TrackerParameters) -> TrackTable:
-    rows = uncrowded(tracks.records, _CROWDED * _spacing(view, options))[: options.max_tracks]
+    rows = uncrowded(tracks.records, CROWDED * _spacing(view, options))[: options.max_tracks]
     return tracks if len(rows) == len(tracks) else tracks.take(rows)
 
 
@@ -49,7 +49,7 @@ def choose_keypoints(
     )
     taken = np.concatenate([tracks.pixels, np.fmin(np.fmax(avoid, 0), max(width, height))])
     rows = spaced_out(view.features.keypoints, merits, taken, _spacing(view, options), count)
-    rows = rows[stays[rows] | (np.arange(len(rows)) < _SCARCE * options.max_tracks - len(tracks))]
+    rows = rows[stays[rows] | (np.arange(len(rows)) < SCARCE * options.max_tracks - len(tracks))]
     return rows, steps.take(rows, axis=0)
 
 
@@ -66,9 +66,9 @@ def _spacing(view: Observation, options: TrackerParameters) -> float:
 def _reanchor(records: NDArray[Any]) -> None:
     for track in records:
         area = track.warps[0, 0] * track.warps[1, 1] - track.warps[0, 1] * track.warps[1, 0]
-        is_fresh = track.likeness >= _STALE_LIKENESS and track.anchor_ages < _STALE_AGE
+        is_fresh = track.likeness >= STALE_LIKENESS and track.anchor_ages < STALE_AGE
         track.anchor_ages += 1
-        if not (is_fresh and 1 / _STALE_AREA < area < _STALE_AREA):
+        if not (is_fresh and 1 / STALE_AREA < area < STALE_AREA):
             anchor_here(track)
 
 
@@ -86,7 +86,7 @@ def _affine_flow(records: NDArray[Any]) -> Array:
                 for axis in range(2):
                     flow[axis, i] += terms[i] * track.steps[axis]
             steps[0, count], steps[1, count], count = track.steps[0], track.steps[1], count + 1
-    is_fitted = count >= _FEWEST_FOR_FLOW and factorise(normal)
+    is_fitted = count >= FEWEST_FOR_FLOW and factorise(normal)
     for axis in range(2):
         if is_fitted:
             substitute(normal, flow[axis])
@@ -107,7 +107,7 @@ def _prospects(
         x, y = keypoints[0, n], keypoints[1, n]
         for axis in range(2):
             steps[n, axis] = flow[axis, 0] * x + flow[axis, 1] * y + flow[axis, 2]
-        x, y = x + _FRAMES_AHEAD * steps[n, 0], y + _FRAMES_AHEAD * steps[n, 1]
+        x, y = x + FRAMES_AHEAD * steps[n, 0], y + FRAMES_AHEAD * steps[n, 1]
         stays[n] = 0 <= x < width and 0 <= y < height
         # A corner that shows at full resolution is the easier to follow, and the better placed.
         merits[n] = keypoints[2, n] / keypoints[6, n] * stays[n]

@@ -11,14 +11,14 @@ from trt_frontend.tracking.labels import enter, new_index
 
 # Squares placed at random jam at about 0.7 times the spacing of a grid that holds as many.
 # Keypoints do not lie everywhere, so less is asked.
-_FILL = 0.5
-_CELLS_PER_SPACING = 4
-_MAX_CELLS = 1024
-_ROW_OF_CELLS = 40_507  # more than any image has pixels, and a prime, which suits a hash table
+FILL = 0.5
+CELLS_PER_SPACING = 4
+MAX_CELLS = 1024
+ROW_OF_CELLS = 40_507  # more than any image has pixels, and a prime, which suits a hash table
 
 
 def spacing_that_fills(width: float, height: float, count: int) -> float:
-    return max(_FILL * math.sqrt(width * height / count), 1.0)
+    return max(FILL * math.sqrt(width * height / count), 1.0)
 
 
 @brief
@@ -28,7 +28,7 @@ def uncrowded(tracks: NDArray[Any], spacing: float) -> NDArray[np.intp]:
     scale = np.float32(1 / max(spacing, 1))
     for n in range(len(tracks)):
         pixel, rows[count] = tracks[n].keypoints, n
-        count += enter(index, int(pixel[1] * scale) * _ROW_OF_CELLS + int(pixel[0] * scale), n)
+        count += enter(index, int(pixel[1] * scale) * ROW_OF_CELLS + int(pixel[0] * scale), n)
     return rows[:count]
 
 
@@ -57,7 +57,7 @@ def _free(
     width = height = 0.0
     for n in range(len(points)):
         width, height = max(width, points[n, 0]), max(height, points[n, 1])
-    cell = max(spacing / _CELLS_PER_SPACING, max(width, height) / _MAX_CELLS)
+    cell = max(spacing / CELLS_PER_SPACING, max(width, height) / MAX_CELLS)
     reach, scale = math.ceil(spacing / cell), 1 / cell
     shape = int(height * scale) + 2 * reach + 1, int(width * scale) + 2 * reach + 1
     blocked, cells = np.zeros(shape, np.uint8), np.empty((len(points), 2), np.intp)

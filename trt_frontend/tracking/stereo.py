@@ -1,7 +1,6 @@
 """Finds one camera's tracks in the image of another that overlaps it."""
 
 import math
-from collections.abc import Callable
 from typing import Any
 
 import cv2
@@ -20,11 +19,6 @@ from trt_frontend.tracking.lens import Lens, is_in_image, project, set_fan
 from trt_frontend.tracking.picture import Picture
 from trt_frontend.tracking.table import TRACK, TrackTable
 from trt_frontend.tracking.transfer import extrapolate, moved_patch, transfer
-
-Search = Callable[
-    [StereoPair, TrackTable, tuple[Picture, Picture], Array, NDArray[np.intp], float], Searches
-]
-"""`by_search` on some device. The result may hold only until that device's next work."""
 
 _BAND_PX = 3.0
 # A match must correlate this much better than any other place on its epipolar curve.
@@ -91,29 +85,26 @@ def by_flow(
     return searches
 
 
-def by_search(
+def search_ranges(
     flow: Flow,
     pair: StereoPair,
-    tracks: TrackTable,
+    tracks: NDArray[Any],
     pictures: tuple[Picture, Picture],
-    inverse_ranges: Array,
-    unknown: NDArray[np.intp],
-    nearest: float,
-) -> Searches:
-    """The same, after scanning for the ranges of the rows that are `unknown`, up to `nearest`.
+    min_depth_m: float,
+) -> Array:
+    """Return a rough 1 / range for each track that has just one match, both ways; or else NaN.
 
-    A track gets one only if it has just one match, both ways. On a repeated pattern the best match
-    is as likely wrong as right, and it would set the scale.
+    On a repeated pattern the best match is as likely wrong as right, and it would set the scale.
     """
-    (own, partner), new = pictures, tracks.records.take(unknown)
-    ahead = _scans(new, own.start_pyramid(), pair.second_from_first, partner.lens, nearest)
+    own, partner = pictures
+    # Nearer than the baseline is long, two views of a thing are not alike.
+    nearest = 1 / max(min_depth_m, pair.baseline_m)
+    ahead = _scans(tracks, own.start_pyramid(), pair.second_from_first, partner.lens, nearest)
     flow.scan(ahead, partner.start_pyramid())
     matches, rows = _clear_matches(ahead, partner.lens)
     back = _scans(matches, partner.start_pyramid(), pair.first_from_second, own.lens, nearest)
     flow.scan(back, own.start_pyramid())
-    found = _ranges_of_returns(new, rows, matches, back, pair.turns)
-    inverse_ranges[unknown] = found / pair.baseline_m
-    return by_flow(flow, pair, tracks, partner, inverse_ranges)
+    return _ranges_of_returns(tracks, rows, matches, back, pair.turns) / pair.baseline_m
 
 
 def possible(

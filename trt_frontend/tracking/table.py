@@ -40,7 +40,7 @@ TRACK = np.dtype(
         ("angles", "f4"),
         ("sizes", "f4"),
         ("octaves", "i4"),
-        ("views", "i4"),  # free for whoever keeps tracks of several images, or on a device
+        ("views", "i4"),  # free for whoever keeps tracks of several images
     ],
     align=True,
 )
@@ -49,11 +49,8 @@ TRACK = np.dtype(
 class TrackTable:
     """A `TRACK` for each track, oldest first. Only whoever makes a table may write to it.
 
-    It holds the `pyramids` that its tracks name, by their keys. While it has an `origin`, a device
-    has its tracks too, in the rows that their `views` give.
+    It holds the `pyramids` that its tracks name, by their keys.
     """
-
-    origin: object = None
 
     def __init__(
         self,
@@ -127,13 +124,14 @@ class TrackTable:
         """Return a new table. `rows` are indices or a mask."""
         rows = rows.nonzero()[0] if rows.dtype == np.bool_ else rows
         taken = self.records.take(rows), self.descriptors.take(rows, axis=0)
-        table = TrackTable(*taken, self.kind, self.pyramids)
-        table.origin = self.origin
-        return table
+        return TrackTable(*taken, self.kind, self.pyramids)
 
     def copy(self) -> "TrackTable":
         records = _joined(self.records, self.records[:0])
         return TrackTable(records, self.descriptors.copy(), self.kind, self.pyramids)
+
+    def copy_to(self, records: NDArray[Any]) -> None:
+        records[: len(self)].view(np.uint8)[:] = self.records.view(np.uint8)
 
     def with_own_pyramids(self) -> "TrackTable":
         """Let go of those that none of the tracks names."""

@@ -66,6 +66,5 @@ class StagedBuffer(DeviceBuffer):
         self.host[:] = 0
         self.host_bytes = self.host.data
 
-    def upload(self, stream: Stream, first: int = 0, end: int | None = None) -> None:
-        nbytes = (self.nbytes if end is None else end) - first
-        call("cuMemcpyHtoDAsync", self.address + first, self._pinned + first, nbytes, stream.handle)
+    def upload(self, stream: Stream) -> None:
+        call("cuMemcpyHtoDAsync", self.address, self._pinned, self.nbytes, stream.handle)

@@ -12,8 +12,8 @@ from trt_frontend.errors import ParameterError
 from trt_frontend.imaging.depth.decoding import DepthImage
 
 # Saturated 16 bits, and the largest float16, which game engines give the sky.
-_LEAST_MARKER = 65500
-_SATURATED_M = np.float32(65.535)
+LEAST_MARKER = 65500
+SATURATED_M = np.float32(65.535)
 # No depth camera sees only things beyond 200 m, or only things within 5 cm.
 _FURTHEST_M, _NEAREST_MM = 200, 50
 # Depth cameras see a few metres, and the floor or something else nearer. In metres: the median and
@@ -24,14 +24,14 @@ _NEAR_MEDIAN_M, _NEAR_NEAREST_M = 0.7, 0.4
 _REMEDY = "state the unit with --depth-unit-m, or a node's `depth_unit_m`"
 _SAMPLES_ACROSS, _LEAST_SAMPLES = 40, 8
 # A range limit needs this many samples, among that many other values.
-_LEAST_AT_LIMIT, _LEAST_OTHERS = 16, 32
+LEAST_AT_LIMIT, _LEAST_OTHERS = 16, 32
 # It is this many times as common as each of the nearest values, or that many times as far.
 _PILE, _NEIGHBOURS, _MARKER_GAP = 4, 8, 1.5
 
 
 def is_known(samples: NDArray[Any]) -> NDArray[np.bool_]:
     """For samples in any unit."""
-    return np.asarray((samples > 0) & (samples < _LEAST_MARKER) & (samples != _SATURATED_M))
+    return np.asarray((samples > 0) & (samples < LEAST_MARKER) & (samples != SATURATED_M))
 
 
 def far_limit(samples: NDArray[Any]) -> float:
@@ -42,7 +42,7 @@ def far_limit(samples: NDArray[Any]) -> float:
     exactly, whose depth the rest of the view can do without.
     """
     furthest = samples.max(initial=0)
-    if (at_limit := np.count_nonzero(samples == furthest)) < _LEAST_AT_LIMIT:
+    if (at_limit := np.count_nonzero(samples == furthest)) < LEAST_AT_LIMIT:
         return math.nan
     values, counts = np.unique(samples[samples < furthest], return_counts=True)
     if len(values) <= _LEAST_OTHERS:

@@ -1,7 +1,6 @@
 """All of a window's adjustment that takes time, as one call that frees the GIL throughout."""
 
-from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,7 +13,6 @@ from trt_frontend.odometry.adjusting.solver import descend, landmark_moves, take
 from trt_frontend.odometry.adjusting.uncertainty import uncertainty
 from trt_frontend.odometry.window.bundle import INVERSE_RANGE, Bundle
 from trt_frontend.odometry.window.calibration import Corrected, correcting_step
-from trt_frontend.odometry.window.landmarks import OnDevice
 
 
 class Task(NamedTuple):
@@ -40,8 +38,8 @@ class Task(NamedTuple):
 class Outcome(NamedTuple):
     """`covariance` and `calibration` are as `uncertainty` gives them.
 
-    `kept` are the rows of the landmarks that stay, and the next two and the last are theirs, as in
-    `Landmarks`. `leaving` is the Hessian and gradient of those that leave.
+    `kept` are the rows of the landmarks that stay, and the next two are theirs, as in `Landmarks`.
+    `leaving` is the Hessian and gradient of those that leave.
     """
 
     step: Array
@@ -51,26 +49,12 @@ class Outcome(NamedTuple):
     information: Array
     sensitivities: Array
     leaving: tuple[Array, Array]
-    on_device: OnDevice | None = None
-
-
-Adjuster = Callable[[Bundle, NDArray[np.int64], Task], Outcome]
-"""Adjusts a bundle in place. The labels of the measurements that are done with become -1."""
-
-
-class CpuAdjuster:
-    def __init__(self) -> None:
-        self._room = np.empty(0)
-
-    def __call__(self, bundle: Bundle, labels: NDArray[np.int64], task: Task) -> Outcome:
-        outcome, self._room = carry_out(bundle, labels, task, self._room)
-        return Outcome(*outcome)
+    room: Array
 
 
 @compiled
-def carry_out(
-    bundle: Bundle, labels: NDArray[np.int64], task: Task, room: Array
-) -> tuple[tuple[Any, ...], Array]:
+def carry_out(bundle: Bundle, labels: NDArray[np.int64], task: Task, room: Array) -> Outcome:
+    """Adjust the bundle in place. The `labels` of the measurements that are done with become -1."""
     packed, room = pack(bundle, room)
     step = descend(packed, bundle, task.others, task.free, task.scales_px, task.noise_px)
     own_hessian, own_gradient = _system(packed, bundle, task)
@@ -95,7 +79,7 @@ def carry_out(
     if task.oldest >= 0:
         packed, room = pack(bundle, room)
         leaving = _system(packed, bundle, task)
-    return (step, covariance, calibration, kept, information, sensitivities, leaving), room
+    return Outcome(step, covariance, calibration, kept, information, sensitivities, leaving, room)
 
 
 @part

@@ -1,6 +1,5 @@
 """Fits a pose to measurements, and says how well they agree with it."""
 
-from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -22,7 +21,8 @@ from trt_frontend.tracking.labels import rows_in
 from trt_frontend.tracking.median import median
 
 # The robust scale starts wide, to reach the pose from a poor guess, and narrows to the noise.
-FROM_AFAR_PX, _FROM_NEAR_PX = np.array([8.0, 3.0, 0, 0, 0, 0, 0]), np.zeros(5)
+FROM_AFAR_PX, FROM_NEAR_PX = np.array([8.0, 3.0, 0, 0, 0, 0, 0]), np.zeros(5)
+AGREEMENT_STEPS = 2
 NOISE_FACTOR = 1.1  # a fit's residuals are smaller than the errors
 NO_PRIOR, _FIXED = np.eye(6) * 1e-4, np.eye(6) * 1e12
 # A pose that this share of the points agree with cannot have a better rival.
@@ -52,24 +52,6 @@ class Fit(NamedTuple):
     support: float
 
 
-class Start(NamedTuple):
-    """Where a fit begins. `prior` is an information, and `pull` its gradient at that `pose`."""
-
-    pose: Pose
-    least_scales_px: Array = FROM_AFAR_PX
-    prior: Array = NO_PRIOR
-    pull: Array = np.zeros(6)
-
-
-Refine = Callable[[Landmarks, Measurements, Array, Start, Noise], Fit]
-
-
-def refine(
-    landmarks: Landmarks, measurements: Measurements, mounts: Array, start: Start, noise: Noise
-) -> Fit:
-    return Fit(*_fitted(*_inputs(landmarks, measurements, mounts), start, noise, 0.0))
-
-
 def locate(
     landmarks: Landmarks,
     frame: RigFrame,
@@ -79,7 +61,6 @@ def locate(
     noise: Noise,
     search: bool = True,
     is_near: bool = False,
-    refine: Refine = refine,
 ) -> Fit:
     """Refine `guess`, which is a prior too if it has a covariance. If few agree, try RANSAC.
 
@@ -88,13 +69,14 @@ def locate(
     prior = (
         NO_PRIOR if covariance is None else np.array(np.linalg.inv(covariance), float, order="C")
     )
-    start = Start(guess, _FROM_NEAR_PX if is_near else FROM_AFAR_PX, prior)
-    best = refine(landmarks, measurements, frame.mounts, start, noise)
+    scales_px = FROM_NEAR_PX if is_near else FROM_AFAR_PX
+    best = _refine(landmarks, frame, measurements, guess, guess, prior, noise, scales_px)
     if search and not is_convincing(best, noise):
-        pose = search_pose(landmarks, frame, measurements, noise.scale_px)
-        if pose is not None:
-            start = Start(pose, _FROM_NEAR_PX, prior, apply(prior, step_between(guess, pose)))
-            other = refine(landmarks, measurements, frame.mounts, start, noise)
+        start = search_pose(landmarks, frame, measurements, noise.scale_px)
+        if start is not None:
+            other = _refine(
+                landmarks, frame, measurements, start, guess, prior, noise, FROM_NEAR_PX
+            )
             return max(best, other, key=lambda fit: fit.support)
     return best
 
@@ -107,8 +89,8 @@ def agreement(
     landmarks: Landmarks, frame: RigFrame, measurements: Measurements, fit: Fit, noise: Noise
 ) -> NDArray[np.bool_]:
     """Say which further measurements agree with a fit."""
-    inputs, start = _inputs(landmarks, measurements, frame.mounts), (_FROM_NEAR_PX, _FIXED)
-    return Fit(*_fitted(*inputs, Start(fit.pose, *start), noise, fit.noise_px)).agrees
+    inputs, poses = _inputs(landmarks, frame, measurements), (fit.pose, fit.pose, _FIXED)
+    return Fit(*_fitted(*inputs, poses, np.zeros(AGREEMENT_STEPS), noise, fit.noise_px)).agrees
 
 
 def search_pose(
@@ -134,11 +116,25 @@ def search_pose(
     return None if found is None else origin @ invert(frame.mounts[index] @ found)
 
 
+def _refine(
+    landmarks: Landmarks,
+    frame: RigFrame,
+    measurements: Measurements,
+    start: Pose,
+    guess: Pose,
+    prior: Array,
+    noise: Noise,
+    scales_px: Array,
+) -> Fit:
+    inputs = _inputs(landmarks, frame, measurements)
+    return Fit(*_fitted(*inputs, (start, guess, prior), scales_px, noise, 0.0))
+
+
 def _inputs(
-    landmarks: Landmarks, measurements: Measurements, mounts: Array
+    landmarks: Landmarks, frame: RigFrame, measurements: Measurements
 ) -> tuple[Known, tuple[Array, Array, Array], Measurements, Array]:
     others = landmarks.information, landmarks.sensitivities, landmarks.corrections
-    return landmarks.known, others, measurements, mounts
+    return landmarks.known, others, measurements, frame.mounts
 
 
 @compiled
@@ -147,19 +143,20 @@ def _fitted(
     others: tuple[Array, Array, Array],
     measurements: Measurements,
     mounts: Array,
-    start: Start,
+    poses: tuple[Pose, Pose, Array],
+    least_scales_px: Array,
     noise: Noise,
     known_noise_px: float,
 ) -> tuple[Any, ...]:
-    """Return the fields of a `Fit`."""
-    information, sensitivities, corrections = others
-    rows, scales_px = rows_in(known.rows, measurements.labels), start.least_scales_px.copy()
+    """Return the fields of a `Fit`. `poses` are the start, and the prior's mean and information."""
+    (information, sensitivities, corrections), (start, guess, prior) = others, poses
+    rows, scales_px = rows_in(known.rows, measurements.labels), least_scales_px.copy()
     for n in range(len(scales_px)):
         scales_px[n] = max(scales_px[n], robust_scale(noise))
     landmarks = known.frames, known.parameters, information, corrections
     problem = set_up(landmarks, rows, measurements.cameras, measurements.rows, mounts)
-    begun = start.pose, start.prior, start.pull
-    pose, hessian, errors = solve(problem, *begun, scales_px, noise.sigma_px)
+    pull = apply(prior, step_between(guess, start))
+    pose, hessian, errors = solve(problem, start, prior, pull, scales_px, noise.sigma_px)
     noise_px = known_noise_px or shown_by(noise, errors)
     limits = outlier_limit(noise, noise_px), robust_scale(noise)
     agrees, tracked, inliers, tried, support = _judge(rows, errors, known.has_depth, *limits)

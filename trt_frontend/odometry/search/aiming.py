@@ -36,14 +36,12 @@ def at_lost(
 ) -> tuple[Searches, NDArray[np.intp]]:
     """For the sightings that should be in the image, with their rows. `views` are their poses."""
     searches, rows = np.empty(len(sightings), SEARCH), np.empty(len(sightings), np.intp)
-    count, index, view, motion = 0, index_of(skipped), -1, camera
+    count, index, motions = 0, index_of(skipped), [between(camera, each) for each in views]
     for row in range(len(sightings)):
         track, search = sightings[row], searches[count]
         if row_in(index, track.labels) < 0:
-            if track.views != view:
-                view, motion = track.views, between(camera, views[track.views])
-            inverse = inverse_range(known, track.labels, views[view])[0]
-            aim(search, track, inverse, motion, lens, True)
+            inverse = inverse_range(known, track.labels, views[track.views])[0]
+            aim(search, track, inverse, motions[track.views], lens, True)
             rows[count] = row
             count += is_in_image(lens, search.likely[0], search.likely[1])
     return searches[:count], rows[:count]

@@ -1,26 +1,25 @@
 """Follows a rig's tracks through time and across its cameras, from where a pose puts them."""
 
 from collections import deque
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from trt_frontend.compiled import brief
+from trt_frontend.features.matching import Matcher
 from trt_frontend.geometry.poses import Pose
 from trt_frontend.odometry.frame import RigFrame, layout_of
-from trt_frontend.odometry.locating.fit import Fit, Start
 from trt_frontend.odometry.measuring import Seen
 from trt_frontend.odometry.motion import epipolar_agreement
 from trt_frontend.odometry.search import aiming
-from trt_frontend.odometry.search.devices import Devices
 from trt_frontend.odometry.search.sharing import Sharer
 from trt_frontend.odometry.window.landmarks import Landmarks
-from trt_frontend.odometry.window.noise import Noise
 from trt_frontend.odometry.window.window import Window
 from trt_frontend.tracking import renewal
 from trt_frontend.tracking.describing import describe_anew
-from trt_frontend.tracking.flow.method import Points, Searches
+from trt_frontend.tracking.flow.method import Flow, Points, Searches
 from trt_frontend.tracking.following import can_flow, follow, moved
 from trt_frontend.tracking.labels import enter, new_index, row_in
 from trt_frontend.tracking.parameters import TrackerParameters
@@ -32,24 +31,37 @@ from trt_frontend.tracking.transfer import extrapolate
 _COVERED = 0.5
 # Where a track has failed, on a moving car or a reflection, a new one would too. So none starts
 # there for this many frames.
-_BLOCKED_FRAMES = 10
+BLOCKED_FRAMES = 10
 _VERIFY_RADIUS_PX = 3.0
-_SURE_LIKENESS = 0.85
+SURE_LIKENESS = 0.85
+
+
+@dataclass
+class Names:
+    """The next track's id, and the next landmark's label."""
+
+    id: int = 0
+    label: int = 0
+
+
+def starts_tracks(camera: int, borrowed: int, most: int, options: TrackerParameters) -> bool:
+    """`most` is the greatest number of any camera's own tracks."""
+    return not camera or borrowed < _COVERED * min(options.max_tracks, max(most, 100))
 
 
 class Associator:
     """`last` has each camera's tracks in `last_frame`. Only `keep` changes them."""
 
-    def __init__(self, devices: Devices) -> None:
-        self.devices, self.matcher, self.flow = devices, devices.matcher, devices.flow
-        self._next_id = self._next_label = 0
+    def __init__(self, matcher: Matcher, flow: Flow) -> None:
+        self.matcher, self.flow = matcher, flow
+        self.names = Names()
         self.reset()
 
     def reset(self) -> None:
         self.last: dict[int, TrackTable] = {}
         self.last_frame: RigFrame | None = None
         self._interval_ns = 0
-        self._failures: deque[dict[int, Points]] = deque(maxlen=_BLOCKED_FRAMES)
+        self.failures: deque[dict[int, Points]] = deque(maxlen=BLOCKED_FRAMES)
 
     def labels(self) -> NDArray[np.int64]:
         return Seen(list(self.last.values()), []).labels()
@@ -59,50 +71,30 @@ class Associator:
         frame: RigFrame,
         poses: tuple[Pose, Pose] | None,
         landmarks: Landmarks,
-        radius_px: float,
+        radius_px: float | None,
     ) -> Seen:
         """Continue the tracks. `poses` are the body's last and its present one, if known.
 
-        Descriptors are sought within `radius_px`.
+        Descriptors are sought within `radius_px`. None needs `can_flow`, and no features.
         """
-        own, sought = self._sought(frame)
-        for index, each in sought.items():
-            searches = self._aim(frame, index, poses, landmarks)
-            own[index] = follow(self.matcher, self.flow, *each, searches, radius_px)
-        return Seen(own, [None] * len(own))
-
-    def follow_by_flow(
-        self, frame: RigFrame, poses: tuple[Pose, Pose], landmarks: Landmarks, noise: Noise
-    ) -> tuple[Seen, Fit | None]:
-        """The same with no features, if it `can_flow`. A GPU fits the pose in the same launch.
-
-        It does not with a depth image, which takes longer to send than a second launch does.
-        """
-        (own, sought), fit, locator = self._sought(frame), None, self.devices.locator
-        if locator and sought and all(picture.view.camera for _, picture in sought.values()):
-            assert self.last_frame
-            times = (poses[0], self.last_frame.mounts), (Start(poses[1]), frame.mounts)
-            tables, fit = locator.follow(sought, *times, landmarks, noise, frame.depth is None)
-        else:
-            aimed = [(*each, self._aim(frame, n, poses, landmarks)) for n, each in sought.items()]
-            self.flow.track([(each, picture.start_pyramid()) for _, picture, each in aimed])
-            tables = [moved(*each)[0] for each in aimed]
-        for index, table in zip(sought, tables, strict=True):
-            own[index] = table
-        return Seen(own, [None] * len(own)), fit
-
-    def _sought(
-        self, frame: RigFrame
-    ) -> tuple[list[TrackTable | None], dict[int, tuple[TrackTable, Picture]]]:
-        """Return no tracks for each view, and those that are to be continued in it."""
         own: list[TrackTable | None] = [None] * len(frame.pictures)
-        sought = {}
+        aimed: dict[int, tuple[TrackTable, Picture, Searches]] = {}
         for index, picture in enumerate(frame.pictures):
             if picture and (last := self._continued(index, picture)):
-                sought[index] = last, picture
+                aimed[index] = last, picture, self._aim(frame, index, poses, landmarks)
             elif picture:
                 own[index] = TrackTable.empty(picture)
-        return own, sought
+        if not radius_px:
+            self.flow.track(
+                [(each, picture.start_pyramid()) for _, picture, each in aimed.values()]
+            )
+        for index, search in aimed.items():
+            own[index] = (
+                follow(self.matcher, self.flow, *search, radius_px)
+                if radius_px
+                else moved(*search)[0]
+            )
+        return Seen(own, [None] * len(own))
 
     def _aim(
         self, frame: RigFrame, index: int, poses: tuple[Pose, Pose] | None, landmarks: Landmarks
@@ -153,7 +145,7 @@ class Associator:
             else:  # each is exactly there, or nowhere
                 self.flow.follow(searches, picture.start_pyramid())
                 again = moved(*search)[0]
-            again = again if radius_px else again.take(again["likeness"] >= _SURE_LIKENESS)
+            again = again if radius_px else again.take(again["likeness"] >= SURE_LIKENESS)
             if again:
                 own[index], has[index] = again.write(ids=NO_ID, ages=1, steps=0), True
                 skipped.append(again.labels)
@@ -169,7 +161,7 @@ class Associator:
     ) -> Seen:
         """Find in the second camera those of the first one's tracks whose range is known."""
         if pair := frame.pairs().get((0, 1)):
-            sharer = Sharer(self.devices, frame, pose, landmarks, options)
+            sharer = Sharer(self.matcher, self.flow, frame, pose, landmarks, options)
             return sharer.share(seen, 0, 1, pair, search=False)
         return seen
 
@@ -198,7 +190,7 @@ class Associator:
     ) -> Seen:
         """Top up each camera's tracks, and look for all of them in the cameras that overlap it."""
         seen, pairs = Seen(list(seen.own), list(seen.borrowed)), frame.pairs()
-        sharer = Sharer(self.devices, frame, pose, landmarks, options)
+        sharer = Sharer(self.matcher, self.flow, frame, pose, landmarks, options)
         for index, picture in enumerate(frame.pictures):
             tracks, borrowed = seen.own[index], seen.borrowed[index]
             if not picture or tracks is None:
@@ -207,14 +199,15 @@ class Associator:
                 tracks = renewal.reanchored(renewal.thinned(tracks, picture.view, options))
                 describe_anew(tracks, picture)
             shared = borrowed.pixels if borrowed else tracks.pixels[:0]
-            if not index or len(shared) < _COVERED * min(options.max_tracks, self._most(seen)):
+            most = max(len(each) for each in seen.own if each is not None)
+            if starts_tracks(index, len(shared), most, options):
                 avoid = np.concatenate(
-                    [shared, *(each.get(index, shared[:0]) for each in self._failures)]
+                    [shared, *(each.get(index, shared[:0]) for each in self.failures)]
                 )
                 count = options.max_tracks - len(tracks) - (len(shared) if index else 0)
                 rows, steps = renewal.choose_keypoints(tracks, picture, avoid, count, options)
-                labels = self._next_label + np.arange(len(rows))
-                self._next_label += len(rows)
+                labels = self.names.label + np.arange(len(rows))
+                self.names.label += len(rows)
                 tracks = TrackTable.join([tracks, TrackTable.new(picture, rows, labels, steps)])
             seen.own[index] = self._named(tracks)
             for indices, pair in pairs.items():
@@ -233,15 +226,14 @@ class Associator:
                     # If most have failed, the places are not to blame.
                     if 2 * len(failed) <= len(last):
                         failures[index] = failed
-        self._failures.append(failures)
-        self._interval_ns = frame.stamp_ns - self.last_frame.stamp_ns if self.last_frame else 0
+        self.failures.append(failures)
         self.last = {index: each for index, each in enumerate(own) if each}
-        self.last_frame = frame
+        self.pass_to(frame)
         return Seen(own, seen.borrowed)
 
-    @staticmethod
-    def _most(seen: Seen) -> int:
-        return max(max(len(each) for each in seen.own if each is not None), 100)
+    def pass_to(self, frame: RigFrame) -> None:
+        self._interval_ns = frame.stamp_ns - self.last_frame.stamp_ns if self.last_frame else 0
+        self.last_frame = frame
 
     def _continued(self, index: int, picture: Picture | None) -> TrackTable | None:
         """Return a camera's last tracks, unless this picture cannot continue them."""
@@ -254,8 +246,8 @@ class Associator:
         """Only a table's last tracks can be new."""
         if tracks and tracks.ids[-1] == NO_ID:
             tracks, new = tracks.copy(), np.count_nonzero(tracks.ids == NO_ID)
-            tracks.ids[-new:] = np.arange(self._next_id, self._next_id + new)
-            self._next_id += int(new)
+            tracks.ids[-new:] = np.arange(self.names.id, self.names.id + new)
+            self.names.id += int(new)
         return tracks
 
 

@@ -29,27 +29,24 @@ _MOST, _DESCRIBED = 0.7, 0.2
 # prediction, plus so many times the distance by which it was found to be off.
 _RIVAL_SIGMAS, _RIVAL_SURPRISES = 3.0, 4.0
 _SHORTEST_REACH_PX = 50.0
-_NO_DOUBT = np.zeros((6, 6))
+NO_DOUBT = np.zeros((6, 6))
 
 
 class Finding(NamedTuple):
-    """`seen` includes the outliers. `rival` is the step to another pose that fits as well."""
+    """`seen` includes the outliers. `rival` is the step to another pose that fits as well.
+
+    It `is_plain` if flow and one fit were all that it took.
+    """
 
     seen: Seen
     fit: Fit
     rival: Array | None = None
+    is_plain: bool = False
 
     @property
     def doubt(self) -> Array:
         """A covariance that covers the rival."""
-        return _NO_DOUBT if self.rival is None else self.rival[:, None] * self.rival
-
-
-class Flowed(NamedTuple):
-    """The tracks that flow alone has found, with a `fit` if that came in the same launch."""
-
-    seen: Seen
-    fit: Fit | None
+        return NO_DOUBT if self.rival is None else self.rival[:, None] * self.rival
 
 
 class Finder(NamedTuple):
@@ -62,19 +59,25 @@ class Finder(NamedTuple):
     noise: Noise
     options: TrackerParameters
 
-    def flow(self, window: Window, last_pose: Pose) -> Flowed | None:
+    def flow(self, window: Window, last_pose: Pose) -> Seen | None:
         """Continue the last frame's tracks by flow alone, if there are the images for that."""
         if not self.associator.can_flow(self.frame):
             return None
         poses = last_pose, self.prediction.pose
-        return Flowed(*self.associator.follow_by_flow(self.frame, poses, window.landmarks, self.noise))
+        return self.associator.follow(self.frame, poses, window.landmarks, None)
 
-    def if_enough(self, window: Window, flowed: Flowed) -> Finding | None:
-        found = self._fitted(window, flowed)
-        is_enough = self._has(window, found, _ENOUGH_BY_FLOW)
-        return self._checked(window, found, was_lost=False) if is_enough else None
+    def if_enough(self, window: Window, flowed: Seen) -> Finding | None:
+        return self._if_enough(window, self._fit(window, flowed, self.prediction.pose))
 
-    def follow(self, window: Window, last_pose: Pose, flowed: Flowed | None) -> Finding:
+    def is_plain(self, window: Window, fit: Fit, expected: int) -> bool:
+        """For a fit to what flow has found, of the last frame's `expected` tracks with depth."""
+        return (
+            self._has_share(fit, expected, _ENOUGH_BY_FLOW)
+            and is_convincing(fit, self.noise)
+            and self._reach_px(window, fit) < _SHORTEST_REACH_PX
+        )
+
+    def follow(self, window: Window, last_pose: Pose, flowed: Seen | None) -> Finding:
         """Find the pose from what `flow` gave. If that will not do, descriptors help."""
         associator, guess = self.associator, self.prediction.pose
 
@@ -85,9 +88,9 @@ class Finder(NamedTuple):
                 seen = seen.joined(associator.find_again(self.frame, seen, window, pose, radius_px))
             return self._fit(window, self._shared(window, seen, pose), pose)
 
-        best = flowed and self._fitted(window, flowed)
-        if best and self._has(window, best, _ENOUGH_BY_FLOW):
-            return self._checked(window, best, was_lost=False)
+        best = flowed and self._fit(window, flowed, guess)
+        if best and (enough := self._if_enough(window, best)):
+            return enough
         best = max(filter(None, [attempt(guess, wide=False), best]), key=_support)
         if not self._has(window, best, _ENOUGH) and window.landmarks.has_depth.any():
             best = self._vouched(best)
@@ -149,10 +152,20 @@ class Finder(NamedTuple):
         window.rejected += ended
         return seen.joined(more)
 
+    def _if_enough(self, window: Window, found: Finding) -> Finding | None:
+        expected = window.landmarks.count_with_depth(self.associator.labels())
+        if self.is_plain(window, found.fit, expected):
+            return Finding(found.seen, found.fit, None, True)
+        is_enough = self._has_share(found.fit, expected, _ENOUGH_BY_FLOW)
+        return self._checked(window, found, was_lost=False) if is_enough else None
+
     def _has(self, window: Window, found: Finding, share: float) -> bool:
         """Whether this share of the last frame's tracks with depth are inliers."""
         expected = window.landmarks.count_with_depth(self.associator.labels())
-        return bool(found.fit.inliers >= max(share * expected, 2 * self.options.min_inliers))
+        return self._has_share(found.fit, expected, share)
+
+    def _has_share(self, fit: Fit, expected: int, share: float) -> bool:
+        return bool(fit.inliers >= max(share * expected, 2 * self.options.min_inliers))
 
     def _relocate(self, window: Window, recent: list[TrackTable]) -> Pose | None:
         sources = [*recent, *window.sightings.values()]
@@ -163,24 +176,20 @@ class Finder(NamedTuple):
     def _shared(self, window: Window, seen: Seen, pose: Pose) -> Seen:
         return self.associator.share(self.frame, seen, pose, window.landmarks, self.options)
 
-    def _fitted(self, window: Window, flowed: Flowed) -> Finding:
-        seen, fit = flowed
-        if fit and fit.tried >= self.options.min_inliers and is_convincing(fit, self.noise):
-            return Finding(seen, fit)
-        return self._fit(window, seen, self.prediction.pose)
-
     def _fit(self, window: Window, seen: Seen, guess: Pose, is_near: bool = False) -> Finding:
         """The cameras speak for themselves where they can, so that the IMU can be checked."""
         landmarks = window.landmarks
         is_weak = landmarks.count_with_depth(seen.labels()) < self.options.min_inliers
         prior = (self.prediction.pose, self.prior) if is_weak else (guess, None)
         measurements = measure(self.frame, seen, self.options)
-        how = self.noise, True, is_near and not is_weak, self.associator.devices.refine
-        return Finding(seen, locate(landmarks, self.frame, measurements, *prior, *how))
+        fit = locate(
+            landmarks, self.frame, measurements, *prior, self.noise, is_near=is_near and not is_weak
+        )
+        return Finding(seen, fit)
 
     def _vouched(self, found: Finding) -> Finding:
         """Flow finds some corner near any guess. So a fit to few tracks needs more evidence."""
-        seen, fit, _ = found
+        seen, fit = found.seen, found.fit
         count = sum(
             np.count_nonzero(each["is_described"]) for each in seen.keep(fit.agrees).own if each
         )
@@ -191,20 +200,20 @@ class Finder(NamedTuple):
 
     def _checked(self, window: Window, found: Finding, was_lost: bool) -> Finding:
         """Look for a rival, as far away as the prediction leaves room for one."""
-        seen, fit, _ = found
-        covariance = self.prediction.covariance if self.prior is None else self.prior
-        reach_m = _RIVAL_SIGMAS * math.sqrt(sum(covariance.diagonal().tolist()[:3]) / 3)
-        reach_m += _RIVAL_SURPRISES * distance(fit.pose, self.prediction.pose)
-        reach_px = (
-            reach_m * window.landmarks.median_inverse_range * layout_of(self.frame.rig).focal_px
-        )
-        reach_px = np.inf if was_lost and self.prior is None else reach_px
+        seen, fit = found.seen, found.fit
+        reach_px = np.inf if was_lost and self.prior is None else self._reach_px(window, fit)
         if fit.inliers < self.options.min_inliers or reach_px < _SHORTEST_REACH_PX:
             return found
         where = seen.keep(fit.agrees), fit.pose, reach_px, window.landmarks
         return Finding(
             seen, fit, ambiguity(self.associator.matcher, self.frame, *where, self.options)
         )
+
+    def _reach_px(self, window: Window, fit: Fit) -> float:
+        covariance = self.prediction.covariance if self.prior is None else self.prior
+        reach_m = _RIVAL_SIGMAS * math.sqrt(sum(covariance.diagonal().tolist()[:3]) / 3)
+        reach_m += _RIVAL_SURPRISES * distance(fit.pose, self.prediction.pose)
+        return reach_m * window.median_inverse_range * layout_of(self.frame.rig).focal_px
 
 
 def _support(found: Finding) -> float:

@@ -3,15 +3,14 @@
 import math
 from collections.abc import Callable
 from functools import lru_cache
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from trt_frontend.compiled import brief, inner
 from trt_frontend.geometry.algebra import Array
-from trt_frontend.imaging.depth.interpolation import inverse_depths_at
-from trt_frontend.odometry.frame import RigFrame
+from trt_frontend.odometry.frame import Pairs
 from trt_frontend.odometry.measuring import Seen
 from trt_frontend.results import Features, Tracks
 from trt_frontend.tracking.labels import enter, new_index, row_in
@@ -24,28 +23,40 @@ from trt_frontend.tracking.table import TrackTable, no_tracks
 _LEAST_DISPARITY_PX = 1.0
 
 
+CameraTracks = tuple[Tracks | None, ...]
+InverseRanges = Callable[[int, TrackTable], Array]
+"""Gives a new array for one camera's tracks, with NaN for those that only stereo could tell."""
+
+
+class FrameTracks(NamedTuple):
+    """The number of the first camera's, and what gives all cameras' when they are wanted."""
+
+    first_count: int
+    get: Callable[[], CameraTracks]
+
+
 def public_tracks(
-    frame: RigFrame,
-    seen: Seen,
-    index: int,
-    options: TrackerParameters,
-    known: Callable[[RigFrame, int, NDArray[np.int64]], Array] | None,
+    seen: Seen, pairs: Pairs, options: TrackerParameters, inverse_ranges: InverseRanges
+) -> CameraTracks:
+    """Return a copy of each camera's, or None for one with no view."""
+    return tuple(
+        None if own is None else _of_camera(seen, index, pairs, options, inverse_ranges)
+        for index, own in enumerate(seen.own)
+    )
+
+
+def _of_camera(
+    seen: Seen, index: int, pairs: Pairs, options: TrackerParameters, inverse_ranges: InverseRanges
 ) -> Tracks:
-    """Return a copy of one camera's tracks. `known` gives the inverse ranges of labels."""
     table = _all_of(seen, index) if index else seen.own[0]
     assert table is not None
     if not len(table):
         return _no_tracks(table.kind)
     if index:  # the first camera's are in this order already
         table = table.take(table.ids.argsort(kind="stable")[: options.max_tracks])
-    if index == 0 and frame.depth is not None:
-        inverse = inverse_depths_at(frame.depth, table.pixels) * table.bearings[:, 2]
-    elif known:
-        inverse = known(frame, index, table.labels)
-    else:
-        inverse = np.full(len(table), np.nan)
+    inverse = inverse_ranges(index, table)
     right = None
-    for (first, second), pair in reversed(frame.pairs().items()):
+    for (first, second), pair in reversed(pairs.items()):
         if first == index and (other := _all_of(seen, second)):
             geometry = pair.turns, pair.baseline_m, _LEAST_DISPARITY_PX / pair.focal_px
             theirs = _triangulated(table.records, other.records, *geometry, inverse)

@@ -58,7 +58,7 @@ class Drift(NamedTuple):
 
     def measured(self, fit: Fit, window: Window, doubt: Array) -> "Drift":
         """Add the step from this keyframe to a frame that was fitted to its window, and `doubt`."""
-        scene = window.landmarks.median_inverse_range, window.scale_sigma
+        scene = window.median_inverse_range, window.scale_sigma
         own = fit.pose, fit.covariance, fit.sensitivity, fit.noise_px, doubt
         errors = _measured(self.pose, self.covariance, self.sensitivity, *own, *scene)
         return Drift(fit.pose, *errors, window.calibration_errors)

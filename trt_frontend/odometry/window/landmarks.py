@@ -1,13 +1,11 @@
 """The points that the window knows, in the form that `bundle.py` describes."""
 
 import math
-from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from trt_frontend.backend.cuda.memory import DeviceBuffer
 from trt_frontend.compiled import brief, inner
 from trt_frontend.geometry.algebra import Array, middle
 from trt_frontend.geometry.vectors import column, cross, dot, into, out_of, plus, scaled, vector
@@ -16,9 +14,9 @@ from trt_frontend.odometry.window.bundle import INVERSE_RANGE, UNKNOWN_INFORMATI
 from trt_frontend.tracking.labels import Index, enter, index_of, new_index, row_in, rows_in
 
 # A landmark has depth if its inverse range is this many standard deviations from infinity.
-_SIGNIFICANT = 3.0
-_UNMEASURED = 0.5
-_FIRST_SIGMA_PX = 0.5
+SIGNIFICANT = 3.0
+UNMEASURED = 0.5
+FIRST_SIGMA_PX = 0.5
 
 
 class Known(NamedTuple):
@@ -32,21 +30,11 @@ class Known(NamedTuple):
     median_inverse_range: float
 
 
-@dataclass(frozen=True, eq=False)
-class OnDevice:
-    """Sensitivities in GPU memory: rows that are `stride` long, with the landmarks at `places`."""
-
-    memory: DeviceBuffer
-    stride: int
-    places: NDArray[np.intp]
-
-
 class Landmarks:
     """`information` and `sensitivities` take the newest keyframe as exact.
 
     They hold for the calibration with these `corrections`, a row for each camera. Only those that
-    have been adjusted have sensitivities, which a GPU keeps `on_device`. `sigmas` are of the
-    inverse ranges.
+    have been adjusted have sensitivities. `sigmas` are of the inverse ranges.
     """
 
     def __init__(
@@ -57,11 +45,10 @@ class Landmarks:
         information: Array,
         sensitivities: Array,
         corrections: Array,
-        on_device: OnDevice | None = None,
     ) -> None:
         self.labels, self.frames, self.parameters = labels, frames, parameters
         self.information, self.sensitivities = information, sensitivities
-        self.corrections, self.on_device, self.index = corrections, on_device, index_of(labels)
+        self.corrections, self.index = corrections, index_of(labels)
         self.sigmas, self.has_depth, self.median_inverse_range = depths = _depths(
             parameters, information
         )
@@ -85,12 +72,12 @@ class Landmarks:
         new = _unadjusted(views, cameras, self.index, self.median_inverse_range)
         old = self.labels, self.frames, self.parameters, self.information
         labels, frames, parameters, information = map(np.concatenate, zip(old, new, strict=True))
-        same = self.sensitivities, self.corrections, self.on_device
+        same = self.sensitivities, self.corrections
         return Landmarks(labels, frames, parameters, information, *same)
 
     def tamed(self) -> "Landmarks":
         """Put those with next to no parallax back at the median range: they have fitted noise."""
-        self.parameters[(self.sigmas > _UNMEASURED) & ~self.has_depth, 2] = (
+        self.parameters[(self.sigmas > UNMEASURED) & ~self.has_depth, 2] = (
             self.median_inverse_range
         )
         return self
@@ -138,7 +125,7 @@ def _unadjusted(
                 information[count, i, i] = UNKNOWN_INFORMATION[i, i]
             labels[count], parameters[count, 2] = label, guess * UNKNOWN_INFORMATION[2, 2]
             if math.isfinite(row[INVERSE_RANGE]):
-                weight = (row[INVERSE_RANGE + 1] / _FIRST_SIGMA_PX) ** 2
+                weight = (row[INVERSE_RANGE + 1] / FIRST_SIGMA_PX) ** 2
                 information[count, 2, 2] += weight
                 parameters[count, 2] += weight * row[INVERSE_RANGE]
             count += 1
@@ -146,9 +133,9 @@ def _unadjusted(
         n = row_in(index, label)
         way = into(camera, plus(column(frames[n], 3), -1.0, column(camera, 3)))
         for axis in range(2):
-            slope = dot(vector(row, 3 * axis), way) / _FIRST_SIGMA_PX
+            slope = dot(vector(row, 3 * axis), way) / FIRST_SIGMA_PX
             offset = (
-                dot(vector(row, 3 * axis), into(camera, column(frames[n], 2))) / _FIRST_SIGMA_PX
+                dot(vector(row, 3 * axis), into(camera, column(frames[n], 2))) / FIRST_SIGMA_PX
             )
             information[n, 2, 2] += slope * slope
             parameters[n, 2] -= slope * offset
@@ -167,7 +154,7 @@ def _depths(parameters: Array, information: Array) -> tuple[Array, NDArray[np.bo
         left = f - (c * c * d - 2 * b * c * e + e * e * a) / (a * d - b * b)
         sigmas[n] = 1 / math.sqrt(max(left, UNKNOWN_INFORMATION[2, 2]))
         is_adjusted, known[count] = a != UNKNOWN_INFORMATION[0, 0], parameters[n, 2]
-        has_depth[n] = is_adjusted and parameters[n, 2] > _SIGNIFICANT * sigmas[n]
+        has_depth[n] = is_adjusted and parameters[n, 2] > SIGNIFICANT * sigmas[n]
         count += has_depth[n]
     return sigmas, has_depth, middle(known[:count])
 
@@ -186,7 +173,7 @@ def _inverse_ranges(known: Known, labels: NDArray[np.int64], camera: Array) -> A
     values = np.empty(len(labels))
     for n, label in enumerate(labels):
         value, sigma = inverse_range(known, label, camera)
-        values[n] = value if value > _SIGNIFICANT * sigma else math.nan
+        values[n] = value if value > SIGNIFICANT * sigma else math.nan
     return values
 
 

@@ -24,7 +24,7 @@ _ALL = np.empty(0, np.bool_)
 def is_due(
     window: Window,
     frame: RigFrame,
-    seen: Seen,
+    share: float,
     fit: Fit,
     last_ns: int,
     longest_ns: int | None,
@@ -32,7 +32,7 @@ def is_due(
 ) -> bool:
     """Even at rest, an IMU needs one every `longest_ns`, and a camera with few tracks too.
 
-    `seen` are the tracks that `fit` has judged, and `last_ns` is the stamp of the frame before.
+    `share` is the `share_left` that agrees with `fit`, and `last_ns` is the stamp of the frame before.
     """
     elapsed_ns = frame.stamp_ns - window.newest.stamp_ns
     if longest_ns and (not elapsed_ns or elapsed_ns >= longest_ns):
@@ -40,17 +40,17 @@ def is_due(
     is_time = elapsed_ns // INTERVAL_NS > (last_ns - window.newest.stamp_ns) // INTERVAL_NS
     if is_time and _has_few_tracks(window, frame, options):
         return True
-    way, spacing = distance(fit.pose, window.pose), options.keyframe_spacing
+    way, spacing = distance(fit.pose, window.poses[window.newest.slot]), options.keyframe_spacing
     return bool(
-        share_left(window, seen, fit.agrees) < 1 - _SHARE_GONE * spacing
-        or way * window.landmarks.median_inverse_range > _PARALLAX * spacing
+        share < 1 - _SHARE_GONE * spacing
+        or way * window.median_inverse_range > _PARALLAX * spacing
         or (fit.inliers < 2 * options.min_inliers and not longest_ns)
     )
 
 
 def _has_few_tracks(window: Window, frame: RigFrame, options: TrackerParameters) -> bool:
     """Whether this frame has the keypoints for twice the newest keyframe's, in all cameras."""
-    twice = 2 * len(window.newest.measurements.labels)
+    twice = 2 * window.newest.measured
     views = [each.view for each in frame.pictures if each]
     counts = (min(len(view.features) // _KEYPOINTS_PER_TRACK, options.max_tracks) for view in views)
     return twice < len(views) * options.max_tracks and twice < sum(counts)

@@ -7,11 +7,14 @@ import numpy as np
 from numpy.typing import NDArray
 
 from trt_frontend.compiled import brief
-from trt_frontend.tracking.labels import Index, enter, new_index, row_in
+from trt_frontend.tracking.labels import Index, row_in
 from trt_frontend.tracking.table import TrackTable
 
 Sightings = dict[tuple[Any, ...], TrackTable]
-"""For each `Kind.comparable`, newest first. A track's `views` counts slots, and in each cameras."""
+"""For each `Kind.comparable`, in the landmarks' order.
+
+A track's `views` counts slots, and in each cameras.
+"""
 
 
 def with_keyframe(
@@ -35,9 +38,12 @@ def with_keyframe(
 
 @brief
 def _first_rows(records: NDArray[Any], known: Index, slots: int, cameras: int) -> NDArray[np.intp]:
-    rows, count, taken = np.empty(len(records), np.intp), 0, new_index(len(records))
+    rows, count = np.full(len(known), -1), 0
     for row in range(len(records)):
-        label, is_here = records[row].labels, slots >> (records[row].views // cameras) & 1
-        if is_here and row_in(known, label) >= 0 and enter(taken, label, row):
-            rows[count], count = row, count + 1
+        landmark, slot = row_in(known, records[row].labels), records[row].views // cameras
+        if slots >> slot & 1 and landmark >= 0 and rows[landmark] < 0:
+            rows[landmark] = row
+    for row in rows:
+        rows[count] = row
+        count += row >= 0
     return rows[:count]

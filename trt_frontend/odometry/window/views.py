@@ -32,17 +32,17 @@ class Views(NamedTuple):
         if count * SLOTS > len(self.labels):
             views = Views.with_room(count + count // 8)
             for each in range(SLOTS):
-                views._write(each, self._of(each))
+                views._write(each, self.of(each))
         views._write(slot, measurements)
         return views
 
     def drop(self, slot: int) -> None:
-        self._of(slot).labels.fill(-1)
+        self.of(slot).labels.fill(-1)
 
-    def _of(self, slot: int) -> Measurements:
+    def of(self, slot: int) -> Measurements:
         own = slice(slot * len(self.labels) // SLOTS, (slot + 1) * len(self.labels) // SLOTS)
         return Measurements(self.labels[own], self.cameras[own], self.rows[own])
 
     def _write(self, slot: int, measurements: Measurements) -> None:
-        for room, values in zip(self._of(slot), measurements, strict=True):
+        for room, values in zip(self.of(slot), measurements, strict=True):
             room[: len(values)] = values

@@ -7,15 +7,15 @@ landmarks are dropped, so that nothing counts twice and landmarks stay independe
 
 import copy
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 from numpy.typing import NDArray
 
 from trt_frontend.geometry.algebra import Array, apply
 from trt_frontend.geometry.poses import Pose
-from trt_frontend.odometry.adjusting import motions
-from trt_frontend.odometry.adjusting.task import Adjuster, CpuAdjuster, Outcome, Task
+from trt_frontend.odometry.adjusting.motions import Eliminated, complete, eliminate
+from trt_frontend.odometry.adjusting.task import Task, carry_out
 from trt_frontend.odometry.adjusting.uncertainty import add_term, marginalise
 from trt_frontend.odometry.frame import RigFrame, delayed, layout_of
 from trt_frontend.odometry.inertial.preintegration import Preintegrated
@@ -27,10 +27,11 @@ from trt_frontend.odometry.window.landmarks import Landmarks
 from trt_frontend.odometry.window.noise import Noise
 from trt_frontend.odometry.window.sightings import Sightings, with_keyframe
 from trt_frontend.odometry.window.views import SLOTS, Views
-from trt_frontend.tracking.labels import Labels, index_of
+from trt_frontend.tracking.labels import Index, Labels, index_of
 from trt_frontend.tracking.table import TrackTable
 
 _FROM_AFAR_PX = np.array([2.0, 0, 0, 0, 0])  # the least robust scale of each step
+MOST_STEPS = len(_FROM_AFAR_PX)
 _STEPS_FROM_NEAR = 3  # where the new landmarks start with their depths
 _GRAVITY = 9.81
 _GRAVITY_SIGMA = 0.02  # it varies this much over the Earth
@@ -38,19 +39,21 @@ _GRAVITY_SIGMA = 0.02  # it varies this much over the Earth
 
 @dataclass(eq=False)
 class WindowFrame:
-    """`inertia` is what the IMU measured since the keyframe before. `index` is of its tracks."""
+    """`inertia` is what the IMU measured since the keyframe before.
+
+    It has had `count` tracks of its own, whose labels are in `index`, and `measured` measurements.
+    """
 
     slot: int
     stamp_ns: int
     delays_s: Array
     has_depth: bool
-    measurements: Measurements
-    tracks: list[TrackTable | None]
     inertia: Preintegrated | None = None
-
-    def __post_init__(self) -> None:
-        labels = Seen(self.tracks, []).labels()
-        self.index, self.count = index_of(labels), len(labels)
+    count: int = 0
+    measured: int = 0
+    measurements: Measurements = field(init=False)
+    tracks: list[TrackTable | None] = field(init=False)
+    index: Index = field(init=False)
 
 
 class Window:
@@ -64,9 +67,7 @@ class Window:
     _prior: Array
     _pull: Array
 
-    def __init__(
-        self, frame: RigFrame, before: "Window | None" = None, adjuster: Adjuster | None = None
-    ) -> None:
+    def __init__(self, frame: RigFrame, before: "Window | None" = None) -> None:
         """The calibration's corrections start from those of the window `before`."""
         self.rig, self.keyframes = frame.rig, list[WindowFrame]()
         self.poses = np.tile(np.eye(4), (SLOTS, 1, 1))
@@ -75,12 +76,13 @@ class Window:
         self._columns = _columns_after(self._visual)
         self._calibration = Calibration(frame.rig, frame.delays_s)
         self.calibration_errors: Array = np.diag(self._calibration.sigmas)
-        self._corrections = np.zeros((len(frame.rig), CALIBRATION))
+        self.corrections = np.zeros((len(frame.rig), CALIBRATION))
         if before and before.rig.cameras == frame.rig.cameras:
-            self._corrections[:] = before._corrections
-        self._first_corrections = self._corrections.copy()
-        self.landmarks = Landmarks.none(self._corrections)
-        self._views, self._adjuster = Views.with_room(0), adjuster or CpuAdjuster()
+            self.corrections[:] = before.corrections
+        self._first_corrections = self.corrections.copy()
+        self.landmarks = Landmarks.none(self.corrections)
+        self.median_inverse_range = 0.0
+        self.views, self._room = Views.with_room(0), np.empty(0)
         self._values = np.zeros(4 + 9 * SLOTS)
         self.covariance: Array = np.zeros((13, 13))
         self.scale_sigma = 0.0
@@ -123,45 +125,96 @@ class Window:
         """Labels that are new here become landmarks. Call `adjust` before the next one."""
         if measurements.labels.min(initial=0) < 0:
             measurements = measurements.take(measurements.labels >= 0)
-        slot = min(set(range(SLOTS)) - {each.slot for each in self.keyframes})
-        self.poses[slot], self.mounts[slot] = pose, frame.mounts
-        self.keyframes.append(
-            WindowFrame(slot, frame.stamp_ns, frame.delays_s, frame.has_depth, measurements, tracks)
-        )
+        keyframe, labels = self.add_pose(frame, pose), Seen(tracks, []).labels()
+        keyframe.measurements, keyframe.tracks, keyframe.index = measurements, tracks, index_of(labels)
+        keyframe.count, keyframe.measured = len(labels), len(measurements.labels)
         if len(self.rejected) > 1:
             strays = np.concatenate(self.rejected)
             self.rejected = [strays[self.landmarks.rows_of(strays) >= 0]]
-        self._views = self._views.with_keyframe(slot, measurements)
+        self.views = self.views.with_keyframe(keyframe.slot, measurements)
         self.landmarks = self.landmarks.with_new(measurements, pose @ frame.mounts)
+        return keyframe
+
+    def add_pose(self, frame: RigFrame, pose: Pose) -> WindowFrame:
+        slot = min(set(range(SLOTS)) - {each.slot for each in self.keyframes})
+        self.poses[slot], self.mounts[slot] = pose, frame.mounts
+        self.keyframes.append(WindowFrame(slot, frame.stamp_ns, frame.delays_s, frame.has_depth))
         return self.newest
 
     def copy(self) -> "Window":
         """Return one to adjust, while frames are still found in this one."""
         other = copy.copy(self)
         other.keyframes, other.poses = list(self.keyframes), self.poses.copy()
-        other._corrections, other._values = self._corrections.copy(), self._values.copy()
+        other.corrections, other._values = self.corrections.copy(), self._values.copy()
         return other
 
     def adjust(self, noise: Noise, rounds: int = 1) -> None:
         """Adjust, drop outliers, and make room for the next keyframe. Few lines hold the GIL."""
-        old, is_full = self.landmarks, len(self.keyframes) == SLOTS
+        old = self.landmarks
         parameters = old.parameters.copy()
         for left in reversed(range(rounds)):
-            seen = old.rows_of(self._views.labels), *self._views[1:], self._corrections
+            seen = old.rows_of(self.views.labels), *self.views[1:], self.corrections
             bundle = Bundle(self.poses, self.mounts, old.frames, parameters, *seen)
-            task = self._task(noise, is_near=rounds == 1, is_last=not left)
-            outcome = self._carry_out(bundle, task)
-            self._pull = self._pull + apply(self._prior, outcome.step)
-        self._note_uncertainty(outcome)
-        kept, own = outcome.kept, (outcome.information, outcome.sensitivities, self._corrections)
+            task, eliminated = self.task(noise, is_near=rounds == 1, is_last=not left)
+            outcome = carry_out(bundle, self.views.labels, task, self._room)
+            self._room = outcome.room
+            self.take(outcome.step, eliminated)
+        kept, own = outcome.kept, (outcome.information, outcome.sensitivities, self.corrections)
         points = old.labels[kept], old.frames.take(kept, 0), parameters.take(kept, 0)
-        self.landmarks = Landmarks(*points, *own, outcome.on_device).tamed()
-        if is_full:
-            self._drop_oldest(*outcome.leaving)
+        self.landmarks = Landmarks(*points, *own).tamed()
+        self.median_inverse_range = self.landmarks.median_inverse_range
+        self.conclude(outcome.covariance, outcome.calibration, outcome.leaving)
+        if task.oldest >= 0:
+            self.views.drop(task.oldest)
         newest, slots = self.newest, sum(1 << each.slot for each in self.keyframes)
         self.sightings = with_keyframe(
             self.sightings, newest.tracks, newest.slot, self.landmarks.index, slots
         )
+
+    def task(
+        self, noise: Noise, is_near: bool = True, is_last: bool = True
+    ) -> tuple[Task, Eliminated | None]:
+        """The first of an adjustment's three parts, for whichever device carries it out."""
+        oldest, newest = self.keyframes[0], self.newest
+        moved = (self.corrections - self._first_corrections).ravel()
+        corrected = self._calibration.corrected(
+            moved if is_last and self._shows_calibration else None
+        )
+        scales = _FROM_AFAR_PX
+        if is_near and newest.has_depth:  # a correction is a step too
+            scales = np.zeros(_STEPS_FROM_NEAR - bool(len(corrected.free)))
+        wanted, eliminated = self._columns[oldest.slot, :3], None
+        others = self._other_terms(len(self.keyframes))
+        if self.camera_from_imu is not None:
+            wanted = np.concatenate([wanted, self._columns[newest.slot, 6:]])
+            older = self._columns[[each.slot for each in self.inertial_keyframes[:-1]], 6:15]
+            eliminated = eliminate(*others, older.ravel())
+        task = Task(
+            others,
+            self._unknowns(oldest),
+            np.maximum(scales, noise.scale_px),
+            noise.sigma_px,
+            noise.limit_px if is_last else math.inf,
+            corrected,
+            self._unknowns(newest),
+            wanted,
+            oldest.slot if is_last and len(self.keyframes) == SLOTS else -1,
+            newest.slot,
+        )
+        return task, eliminated
+
+    def take(self, step: Array, eliminated: Eliminated | None) -> None:
+        """The poses and the corrections have taken theirs already."""
+        if eliminated:
+            complete(step, eliminated)
+            self._values += step[self._visual :]
+        self._pull = self._pull + apply(self._prior, step)
+
+    def conclude(self, covariance: Array, calibration: Array, leaving: tuple[Array, Array]) -> None:
+        """Take these fields of an `Outcome`, and make room for the next keyframe."""
+        self._note_uncertainty(covariance, calibration)
+        if len(self.keyframes) == SLOTS:
+            self._drop_oldest(*leaving)
 
     def set_velocity(self, twist: Array) -> None:
         """Place the newest keyframe's late views, once it is known how the body was moving."""
@@ -177,7 +230,8 @@ class Window:
         factors, old = np.array([1, 1, scale]), self.landmarks
         information = old.information * np.outer(factors, factors)
         own = old.parameters / factors, information, old.sensitivities, old.corrections
-        self.landmarks = Landmarks(old.labels, frames, *own, old.on_device)
+        self.landmarks = Landmarks(old.labels, frames, *own)
+        self.median_inverse_range = self.landmarks.median_inverse_range
         # Steps of poses are in their own frames, so only velocities and gravity turn.
         turn = np.eye(self._visual + len(self._values))
         for at in self._visual + np.append(0, 4 + 9 * np.arange(SLOTS)):
@@ -214,41 +268,6 @@ class Window:
         size = self._visual + (0 if self.camera_from_imu is None else len(self._values))
         self._prior, self._pull = np.zeros((size, size)), np.zeros(size)
 
-    def _carry_out(self, bundle: Bundle, task: Task) -> Outcome:
-        if self.camera_from_imu is None:
-            return self._adjuster(bundle, self._views.labels, task)
-        older = self._columns[[each.slot for each in self.inertial_keyframes[:-1]], 6:15]
-        eliminated = motions.eliminate(*task.others, older.ravel())
-        outcome = self._adjuster(bundle, self._views.labels, task)
-        motions.complete(outcome.step, eliminated)
-        self._values += outcome.step[self._visual :]
-        return outcome
-
-    def _task(self, noise: Noise, is_near: bool, is_last: bool) -> Task:
-        oldest, newest = self.keyframes[0], self.newest
-        moved = (self._corrections - self._first_corrections).ravel()
-        corrected = self._calibration.corrected(
-            moved if is_last and self._shows_calibration else None
-        )
-        scales = _FROM_AFAR_PX
-        if is_near and newest.has_depth:  # a correction is a step too
-            scales = np.zeros(_STEPS_FROM_NEAR - bool(len(corrected.free)))
-        wanted = self._columns[oldest.slot, :3]
-        if self.camera_from_imu is not None:
-            wanted = np.concatenate([wanted, self._columns[newest.slot, 6:]])
-        return Task(
-            self._other_terms(len(self.keyframes)),
-            self._unknowns(oldest),
-            np.maximum(scales, noise.scale_px),
-            noise.sigma_px,
-            noise.limit_px if is_last else math.inf,
-            corrected,
-            self._unknowns(newest),
-            wanted,
-            oldest.slot if is_last and len(self.keyframes) == SLOTS else -1,
-            newest.slot,
-        )
-
     def _unknowns(self, held: WindowFrame) -> NDArray[np.intp]:
         """All but the calibration, one pose, and the older keyframes' motions."""
         poses = self._columns[[each.slot for each in self.keyframes if each is not held], :6]
@@ -275,16 +294,16 @@ class Window:
             add_term(hessian, gradient, self._columns[0, 15:18], *term)
         return hessian, gradient
 
-    def _note_uncertainty(self, outcome: Outcome) -> None:
-        covariance, oldest = outcome.covariance, self.poses[self.keyframes[0].slot]
+    def _note_uncertainty(self, covariance: Array, calibration: Array) -> None:
+        oldest = self.poses[self.keyframes[0].slot]
         if self.camera_from_imu is not None:
             self.covariance = covariance[3:, 3:]
         way = (self.pose[:3, 3] - oldest[:3, 3]) @ oldest[:3, :3]
         # Over a short way, the noise of the poses themselves would pass for an error of scale.
-        squared = way @ way + (0.1 / max(self.landmarks.median_inverse_range, 1e-3)) ** 2
+        squared = way @ way + (0.1 / max(self.median_inverse_range, 1e-3)) ** 2
         self.scale_sigma = float(abs(way @ covariance[:3, :3] @ way) ** 0.5 / squared)
         if self._shows_calibration:
-            self.calibration_errors = self._calibration.errors(outcome.calibration)
+            self.calibration_errors = self._calibration.errors(calibration)
 
     def _drop_oldest(self, hessian: Array, gradient: Array) -> None:
         """Make a prior of it, and of these terms of the landmarks that leave with it."""
@@ -294,7 +313,6 @@ class Window:
         oldest = self.keyframes.pop(0)
         gone = self._columns[oldest.slot, :15]
         marginalise(self._prior, self._pull, gone[gone < len(self._pull)])
-        self._views.drop(oldest.slot)
 
 
 def _columns_after(visual: int) -> NDArray[np.intp]:

@@ -10,7 +10,7 @@ import numpy as np
 
 from trt_frontend.backend.cuda.driver import Stream
 from trt_frontend.backend.cuda.frames import IMAGE_VIEW, Frame, Uploads
-from trt_frontend.backend.cuda.jobs import Branch, Job
+from trt_frontend.backend.cuda.jobs import Branch, Queue
 from trt_frontend.backend.cuda.kernels import PIXEL_BLOCK, Kernels, pixel_grid
 from trt_frontend.backend.cuda.memory import DeviceBuffer, StagedBuffer
 from trt_frontend.imaging.grey_cuda import GreyStage
@@ -32,7 +32,7 @@ class Pyramid:
 
 
 class PyramidBuilder:
-    """For one image of this size at a time: run the job before building the next."""
+    """For one image of this size at a time: wait for the queue before building the next."""
 
     def __init__(self, size: tuple[int, int], kernels: Kernels) -> None:
         self.size = width, height = size
@@ -65,17 +65,17 @@ class PyramidBuilder:
 
         self._branches = [Branch(stream, partial(enqueue, each)) for each in (False, True)]
 
-    def build(self, image: Frame, uploads: Uploads, job: Job) -> Pyramid:
+    def build(self, image: Frame, uploads: Uploads, queue: Queue) -> Pyramid:
         self._free = self._free or [place for place, user in self._lent.items() if not user()]
         if not self._free:
             memory = DeviceBuffer(_PER_ALLOCATION * self._nbytes)
             places = range(memory.address, memory.address + memory.nbytes, self._nbytes)
             self._free += [(memory, address) for address in places]
         pinned = image.pinned_view(uploads)
-        view = pinned or image.view_on(job.stream, uploads)
+        view = pinned or image.view_on(queue.stream, uploads)
         memory, address = place = self._free.pop()
         pyramid = Pyramid(address, memory)
         self._inputs.host.data[:] = view + PYRAMID.pack(address + _ALIGNMENT, *self._levels)
-        job.branches.append(self._branches[bool(pinned)])
+        queue.branches.append(self._branches[bool(pinned)])
         self._lent[place] = weakref.ref(pyramid)
         return pyramid

@@ -11,7 +11,7 @@ __device__ inline void report(const Found& found, Search& search) {
 extern "C" __global__ void __launch_bounds__(SEARCH_THREADS) follow(const Batches* job) {
   for (int row = blockIdx.x; row < job->count(); row += gridDim.x) {
     Search& s = job->search(row);
-    report(find(s.source, s.target, s.point, s.warp, s.likely, s.rough), s);
+    report(s.source ? find(s.source, s.target, s.point, s.warp, s.likely, s.rough) : Found{LOST}, s);
   }
 }
 
@@ -166,6 +166,7 @@ extern "C" __global__ void __launch_bounds__(256, 3) scan(const Batches* job) {
   __shared__ int count;
   for (int row = blockIdx.x; row < job->count(); row += gridDim.x) {
     Scan& own = job->scan(row);
+    if (!own.source) continue;
     const Plane target = level_of(*own.target, SCAN_LEVEL);
     __syncthreads();
     if (threadIdx.y == 0) {

@@ -10,7 +10,7 @@ struct __align__(8) Found {  // the results in SEARCH, in method.py
   float3 spread;
 };
 
-struct Search {  // SEARCH in method.py
+struct Search {  // SEARCH in method.py. With no `source`, `follow` finds nothing.
   const Pyramid *source, *last, *target;
   float2 point;
   float4 warp, last_warp;
@@ -18,7 +18,7 @@ struct Search {  // SEARCH in method.py
   Found found;
 };
 
-struct Scan {  // SCAN in method.py
+struct Scan {  // SCAN in method.py. One with no `source` is skipped.
   const Pyramid *source, *target;
   float4 warp;
   float2 point, curve[SCAN_KNOTS], found;

@@ -17,6 +17,12 @@ struct __align__(16) Track {  // TRACK in table.py
   int age, is_described;
   float keypoint[2], score, angle, size;
   int octave, view;
+
+  __device__ float2 pixel() const { return make_float2(keypoint[0], keypoint[1]); }
+  __device__ void anchor_here() {
+    anchor = image, anchor_age = 0, anchor_point[0] = keypoint[0], anchor_point[1] = keypoint[1];
+    warp[0] = warp[3] = 1, warp[1] = warp[2] = 0;
+  }
 };
 static_assert(sizeof(Track) == 192, "see table.py");
 
@@ -97,9 +103,10 @@ struct Lens {
     return make_float2(pixel.x, pixel.y);
   }
 
+  __device__ float2 size() const { return make_float2(values[2 * TABLE], values[2 * TABLE + 1]); }
+
   __device__ bool shows(float2 pixel) const {
-    const float* size = values + 2 * TABLE;
-    return pixel.x >= 0 && pixel.x < size[0] && pixel.y >= 0 && pixel.y < size[1];
+    return pixel.x >= 0 && pixel.x < size().x && pixel.y >= 0 && pixel.y < size().y;
   }
 
   __device__ Vector from_centre(float2 pixel) const {
@@ -111,7 +118,7 @@ __device__ inline Search aimed(const Track& track, double inverse_range, const P
                                Lens lens, const Pyramid* target, bool by_anchor) {
   Search s = {track.image, track.image, target};
   s.likely = lens.moved_patch(track.fan, inverse_range, motion, s.last_warp), s.rough = LOST;
-  s.point = s.last_point = make_float2(track.keypoint[0], track.keypoint[1]), s.warp = s.last_warp;
+  s.point = s.last_point = track.pixel(), s.warp = s.last_warp;
   if (by_anchor) {
     const float* a = track.warp;
     const float4 b = s.last_warp;
@@ -121,4 +128,15 @@ __device__ inline Search aimed(const Track& track, double inverse_range, const P
                          a[2] * b.y + a[3] * b.w);
   }
   return s;
+}
+
+// As `following.moved`. A track that is lost gets a keypoint of NaN.
+__device__ inline Track moved(Track track, const Search& search, Lens lens) {
+  const auto [point, warp, correlation, spread] = search.found;
+  track.image = search.target, track.age++, track.is_described = 0, track.likeness = correlation;
+  track.step[0] = point.x - track.keypoint[0], track.step[1] = point.y - track.keypoint[1];
+  track.keypoint[0] = point.x, track.keypoint[1] = point.y, track.fan = lens.fan(point);
+  track.spread[0] = spread.x, track.spread[1] = spread.y, track.spread[2] = spread.z;
+  for (int i = 0; i < 4; i++) track.warp[i] = warp[i];
+  return track;
 }

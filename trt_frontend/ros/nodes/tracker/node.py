@@ -189,7 +189,7 @@ class TrackerNode(FrontendNode[TrackerNodeParameters]):
             self.health.problem(problem)
         self.facts = {
             "tracking": result.state,
-            "tracks": len(result.tracks),
+            "tracks": result.track_count,
             "inliers": result.odometry.inliers if result.odometry else 0,
             "cameras": cameras,
             "imu": "fused" if result.inertial else "unused",

@@ -1,18 +1,12 @@
 // A window's normal equations, with the landmarks eliminated: the twin of normal_equations.py.
 // A camera's second view of a landmark in one keyframe is left out.
 #pragma once
-#include "odometry/cuda/model.cuh"
 #include "geometry/sums.cuh"
+#include "odometry/resident/kernels/map.cuh"
 
 constexpr int POSED = 6 * SLOTS;
 // The columns of a measurement's lines begin with its pose's.
 constexpr int RESIDUAL = 6, BY_CALIBRATION = 7, BY_POINT = BY_CALIBRATION + CALIBRATION;
-
-struct Eliminated {
-  Symmetric information;
-  Whitener whitener;
-  double gain;  // as `solver.take` sums it
-};
 
 // The unknowns are the poses', the calibration's, and those that only the prior has. The columns of
 // the `couplings` are the poses', then the landmark's pull, and then the calibration's.

@@ -1,0 +1,1 @@
+"""The odometry while its tracks and landmarks stay on the GPU."""

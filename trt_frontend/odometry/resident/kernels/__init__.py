@@ -1,0 +1,1 @@
+"""The kernels. Each file names its twin, which runs on the CPU."""
