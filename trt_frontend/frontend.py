@@ -146,11 +146,10 @@ class Frontend:
         is_late = self._skips(name.stamp_ns, more)
         tracked = None if is_late else self._track(name.stamp_ns, rig, views, more)
         closures, keyframe = self._close_loops(name, None if is_late else views[0], tracked)
-        observations = [_if_extracted(view) for view in views]
         return Result(
             closures=closures,
             keyframe=keyframe,
-            observations=observations,
+            observations=[v.without_image() if v and v.is_extracted else None for v in views],
             detections=detections,
             **(vars(tracked) if tracked else _SKIPPED if is_late else _UNTRACKED),
         )
@@ -173,30 +172,36 @@ class Frontend:
             raise FrontendError("this Frontend is closed: create a new one")
         number, self._count = self._count, self._count + 1  # a frame that fails keeps its number
         stamps_ns = None
-        if isinstance(given, Shot) and all(each is None for each in (images, depth, imu, wheels)):
+        if isinstance(given, Shot) and images is depth is imu is wheels is None:
             rig = self.rig or rig_of(*(view and view.camera for view in given.views))
-            if any(given.views[len(rig) :]):
-                self._warn_once(f"the rig has only {len(rig)} of the recording's cameras")
-            views = [*given.views, *[None] * len(rig)][: len(rig)]
+            views, count = given.views, len(rig.cameras)
+            if len(views) != count:
+                if any(views[count:]):
+                    self._warn_once(f"the rig has only {count} of the recording's cameras")
+                views = (*views, *[None] * count)[:count]
             images, imu, wheels = [view and view.image for view in views], given.imu, given.wheels
             stamps_ns = [view and view.stamp_ns - view.skew_ns for view in views]
             depth = given.depth.image if given.depth and self.tracker else None
-            name = FrameName(self.robot, given.first.frame_id, given.stamp_ns, number)
+            first = given.first
+            name = FrameName(self.robot, first.frame_id, first.stamp_ns, number)
         elif isinstance(given, int | np.integer) and isinstance(images, list | tuple) and images:
             rig = self.rig or rig_of(*[None] * len(images))
             name = FrameName(self.robot, rig.names[0], int(given), number)
         else:
             raise ParameterError("give a Shot alone, or whole nanoseconds and a list of images")
-        if len(images) != len(rig) or all(each is None for each in images):
+        frames = [None if each is None else as_frame(each) for each in images]
+        if len(frames) != len(rig.cameras) or not any(frames):
             raise ImageError(
                 f"the rig has {len(rig)} cameras: give an image for each, where all but one may be "
                 f"None; found {sum(each is not None for each in images)} in {len(images)}"
             )
-        more = {"depth": depth, "stamps_ns": stamps_ns}
-        more |= {
-            name: () if each is None else each for name, each in (("imu", imu), ("wheels", wheels))
-        }
-        return name, rig, [None if each is None else as_frame(each) for each in images], more
+        imu, wheels = () if imu is None else imu, () if wheels is None else wheels
+        return (
+            name,
+            rig,
+            frames,
+            {"depth": depth, "stamps_ns": stamps_ns, "imu": imu, "wheels": wheels},
+        )
 
     def _detect(self, frames: list[Frame | None]) -> list[Detections | None]:
         if not self.detector:
@@ -209,24 +214,30 @@ class Frontend:
     ) -> list[Observation | None]:
         if self.rig and self._masks.cameras not in (None, len(rig)):
             raise ImageError(f"there are {self._masks.cameras} masks for {len(rig)} cameras")
-        masks = [self._masks.for_image(n, f, detections[n]) for n, f in enumerate(frames) if f]
-        present = [n for n, frame in enumerate(frames) if frame]
         views: list[Observation | None] = [None] * len(frames)
         if self._earlier is None or self._every_frame:
-            found = self.extractor.extract_batch(filter(None, frames), masks)
-            for n, features in zip(present, found, strict=True):
+            masks = {
+                n: self._masks.for_image(n, f, detections[n]) for n, f in enumerate(frames) if f
+            }
+            found = self.extractor.extract_batch(filter(None, frames), masks.values())
+            for n, features in zip(masks, found, strict=True):
                 views[n], self._earlier = Observation(features, rig.cameras[n], frames[n]), features
             return views
-        for n, mask in zip(present, masks, strict=True):
-            extract = partial(self.extractor.extract, frames[n], mask)
-            views[n] = DeferredObservation(extract, self._earlier, rig.cameras[n], frames[n])
+        for n, frame in enumerate(frames):
+            if frame:
+                extract = partial(
+                    self.extractor.extract, frame, self._masks.for_image(n, frame, detections[n])
+                )
+                views[n] = DeferredObservation(extract, self._earlier, rig.cameras[n], frame)
         return views
 
     def _skips(self, stamp_ns: int, more: dict[str, Any]) -> bool:
         """Whether the frame is late. Its samples then go to the next one's `more`."""
-        more |= {name: (*each, *more[name]) for name, each in self._unused_samples.items()}
-        is_late = bool(self.tracker) and self._order.is_late(stamp_ns)
-        self._unused_samples = {name: more[name] for name in ("imu", "wheels") if is_late}
+        while self._unused_samples:
+            name, samples = self._unused_samples.popitem()
+            more[name] = *samples, *more[name]
+        if is_late := bool(self.tracker) and self._order.is_late(stamp_ns):
+            self._unused_samples = {"imu": more["imu"], "wheels": more["wheels"]}
         return is_late
 
     def _track(
@@ -240,10 +251,17 @@ class Frontend:
             except CalibrationError as error:
                 self._warn_once(f"going on without depth: {error}")
                 views = [views[0], None]
-        mount, more["depth"] = self.base_from_camera, rig.in_known_units(more["depth"])
-        more |= {"rig": rig, "base_from_camera": mount, "full_stereo": self._every_frame}
-        tracked = self.tracker.process(stamp_ns, views, on_pose=self.on_pose, **more)
-        for problem in *self._stereo_watch.problems(rig, views), *tracked.problems:
+        more["depth"] = rig.in_known_units(more["depth"])
+        tracked = self.tracker.process(
+            stamp_ns,
+            views,
+            rig=rig,
+            base_from_camera=self.base_from_camera,
+            full_stereo=self._every_frame,
+            on_pose=self.on_pose,
+            **more,
+        )
+        for problem in *self._stereo_watch.problems(rig, views, tracked), *tracked.problems:
             self._warn_once(problem)
         return tracked
 
@@ -286,7 +304,3 @@ def _with_matcher(loop_closure: Any, model: File | None, options: Mapping[str, o
         raise ParameterError("matcher_model needs loop_closure to be True or a dictionary")
     shared = {name: options[name] for name in MATCHER_OPTIONS if name in options}
     return {**shared, **({} if loop_closure is True else loop_closure), "matcher_model": model}
-
-
-def _if_extracted(view: Observation | None) -> Observation | None:
-    return view.without_image() if view and view.is_extracted else None

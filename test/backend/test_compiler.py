@@ -4,7 +4,7 @@ import sys
 
 import pytest
 
-from trt_frontend.backend.cuda import compiler
+from trt_frontend.backend.cuda import compiler, jobs
 from trt_frontend.detection import cuda as detector
 from trt_frontend.errors import DeviceError
 from trt_frontend.features import rays
@@ -16,6 +16,7 @@ from trt_frontend.features.superpoint import stem_cuda
 from trt_frontend.features.xfeat import backbone
 from trt_frontend.features.xfeat import cuda as xfeat
 from trt_frontend.imaging import grey_cuda
+from trt_frontend.odometry.resident import definitions as odometry
 from trt_frontend.tracking.flow import cuda as flow
 
 pytest.importorskip("cuda.bindings")
@@ -24,6 +25,8 @@ VARIANTS = [
     *((detector.SOURCE, detector.defines(name)) for name in ("float32", "float16", "uint8")),
     (grey_cuda.SOURCE, grey_cuda.DEFINES),
     (flow.SOURCE, flow.DEFINES),
+    (jobs.SOURCE, {}),
+    (odometry.SOURCE, odometry.DEFINES),
     (lightglue.SOURCE, lightglue.defines(64, 96)),
     (matching.SOURCE, {}),
     (orb.SOURCE, orb.DEFINES),
@@ -37,7 +40,7 @@ VARIANTS = [
     (xfeat.SOURCE, xfeat.defines("uint8", "float16", "float32", "float32", "int8")),
 ]
 # These use no instructions of any one architecture, so the oldest and Orin's stand for all.
-PORTABLE = {lightglue.SOURCE, backbone.SOURCE, xfeat.SOURCE}
+PORTABLE = {lightglue.SOURCE, backbone.SOURCE, xfeat.SOURCE, odometry.SOURCE}
 ELF = b"\x7fELF"
 
 

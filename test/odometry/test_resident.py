@@ -1,4 +1,4 @@
-"""The odometry that stays on the GPU, beside its twin that goes the host's way with the same flow."""
+"""The odometry that stays on the GPU, beside its twin on the host, which has the same flow."""
 
 import copy
 import pickle
@@ -22,7 +22,11 @@ RING = [rigs.mount(0.1 * np.cos(at), 0.1 * np.sin(at), 0.15, at) for at in np.ar
 CASES = {
     "stereo": (rigs.stereo(SMALL), 40, {}),
     "stereo and IMU": (rigs.stereo(SMALL, rigs.IMU), 40, {}),
-    "late and missing views": (rigs.stereo(SMALL), 40, {"missing": {1: [(1, 1.5)]}, "delays_s": {1: 0.002}}),
+    "late and missing views": (
+        rigs.stereo(SMALL),
+        40,
+        {"missing": {1: [(1, 1.5)]}, "delays_s": {1: 0.002}},
+    ),
     "depth": (rigs.rgbd(SMALL), 40, {}),
     "one camera and IMU": (rigs.mono_imu(), 70, {}),
     "four fisheyes and IMU": (rigs.four_fisheyes(rigs.fisheye(200)), 36, {}),
@@ -43,7 +47,9 @@ class FloatOrb(OrbExtractor):
     def extract(self, image, mask=None):
         found = super().extract(image, mask)
         values = np.float16(found.float_descriptors()[:, :101] - 0.5) / np.float16(5)
-        return replace(found, descriptors=values, descriptor_kind="toy", angles=None, sizes=None, octaves=None)
+        return replace(
+            found, descriptors=values, descriptor_kind="toy", angles=None, sizes=None, octaves=None
+        )
 
     def extract_batch(self, images, masks=None):
         return [self.extract(each) for each in images]
@@ -109,11 +115,17 @@ def test_it_gives_what_the_host_gives(name):
     assert_alike(ours, [twin.process(shot) for shot in shots])
 
 
-@pytest.mark.parametrize("options", [{"every_frame": True}, {"extractor": FloatOrb}], ids=["stereo", "floats"])
+@pytest.mark.parametrize(
+    "options", [{"every_frame": True}, {"extractor": FloatOrb}], ids=["stereo", "floats"]
+)
 def test_so_it_does_with_stereo_in_every_frame_and_other_descriptors(options):
     rig, shots = shots_of("stereo")
-    options = {name: each if each is True else each(device="cuda") for name, each in options.items()}
-    ours, theirs = (list(map(frontend_of(rig, each, **options).process, shots[:15])) for each in (False, True))
+    options = {
+        name: each if each is True else each(device="cuda") for name, each in options.items()
+    }
+    ours, theirs = (
+        list(map(frontend_of(rig, each, **options).process, shots[:15])) for each in (False, True)
+    )
     assert_alike(ours, theirs)
 
 

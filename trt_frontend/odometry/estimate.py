@@ -31,4 +31,4 @@ class Estimate:
 
     def __post_init__(self) -> None:
         for array in self.pose, self.covariance, self.velocity, self.velocity_covariance:
-            array.flags.writeable = False  # the next estimate builds on them
+            array.setflags(write=False)  # the next estimate builds on them

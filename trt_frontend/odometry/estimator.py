@@ -108,7 +108,9 @@ class Odometry:
 
         def inverse_ranges(index: int, table: TrackTable) -> Array:
             if index == 0 and frame.depth is not None:
-                return np.asarray(inverse_depths_at(frame.depth, table.pixels) * table.bearings[:, 2])
+                return np.asarray(
+                    inverse_depths_at(frame.depth, table.pixels) * table.bearings[:, 2]
+                )
             if full_stereo or not (here and here.is_metric):
                 return np.full(len(table), np.nan)
             return here.window.landmarks.inverse_ranges(table.labels, pose @ frame.mounts[index])
@@ -182,7 +184,7 @@ class Odometry:
         return found
 
     def _place_late_views(self, finder: Finder, found: Finding) -> tuple[Finder, Finding]:
-        """At the first keyframe, depths rest on the velocity and it on them: both are found anew."""
+        """A first keyframe's depths rest on its velocity and it on them: both are found anew."""
         assert self._map
         window, course, stamp_ns = self._map.window, self._course, finder.frame.stamp_ns
         self._place_newest_views(stamp_ns, found.fit.pose)
@@ -204,7 +206,7 @@ class Odometry:
         return finder, found
 
     def _place_newest_views(self, stamp_ns: int, pose: Pose) -> None:
-        """The frame after a keyframe shows how fast that was moving, and so where its views were."""
+        """The frame after a keyframe shows how fast that moved, and so where its views were."""
         assert self._map
         window, course = self._map.window, self._course
         if window.newest.stamp_ns == course.stamp_ns and course.twist is not None:
@@ -219,7 +221,9 @@ class Odometry:
         is_keyframe = (
             (here.is_metric and not here.drift)
             or found.rival is not None
-            or self._is_due(finder, found.fit, share_left(here.window, found.seen, found.fit.agrees))
+            or self._is_due(
+                finder, found.fit, share_left(here.window, found.seen, found.fit.agrees)
+            )
         )
         if is_keyframe and (adjustment := self._adjustment):
             self._take_up_adjustment()
@@ -271,7 +275,8 @@ class Odometry:
 
     def _go_on_blind(self, finder: Finder, found: Finding | None) -> tuple[Seen, Estimate | None]:
         """Too few landmarks with depth are seen. The IMU or the wheels may still give a pose."""
-        frame, guess, options, old = finder.frame, finder.prediction, finder.options, self._map
+        frame, options, old = finder.frame, finder.options, self._map
+        guess = finder.prediction.made_definite()
         self.fusion.observe(frame.stamp_ns, None, True)
         drift = None
         if guess.is_measured and old and old.drift and self.trail:

@@ -23,6 +23,7 @@ from trt_frontend.geometry.algebra import (
     product,
     step_between,
     substitute,
+    times_transposed,
 )
 from trt_frontend.geometry.poses import Pose
 from trt_frontend.geometry.rig import Imu, Rig
@@ -48,6 +49,7 @@ _MOST_POSES = 40
 _SAMPLES_COME_NS = LONGEST_HOLD_NS + LONGEST_WAIT_NS  # after their frame, at the latest
 # The IMU and the cameras disagree beyond this many sigmas, plus this many metres and radians.
 _GATE_SIGMAS, _GATE_SLACK = 5.0, np.array([0.03, 0.02])
+_LEAST_PRIOR = np.eye(6) * 1e-10
 _CORRELATED = 4.0  # a fit's errors are much alike from frame to frame
 _SHARED_TWICE = 3.0  # the window uses the samples of the start-up again, so its sigmas are widened
 
@@ -81,7 +83,7 @@ class Fusion:
     @property
     def prior(self) -> Array | None:
         """The covariance of the predicted pose."""
-        return self.state.covariance[:6, :6] + np.eye(6) * 1e-10 if self.state else None
+        return self.state.covariance[:6, :6] + _LEAST_PRIOR if self.state else None
 
     @property
     def problem(self) -> str | None:
@@ -98,7 +100,11 @@ class Fusion:
         if not rig.imu or (mount := layout_of(rig).imu) is None:
             self._imu = self._monitor = self.state = None
             return
-        if not self._monitor or np.abs(mount - self._camera_from_imu).max() > 1e-6:
+        has_moved = (
+            mount is not self._camera_from_imu
+            and np.abs(mount - self._camera_from_imu).max() > 1e-6
+        )
+        if has_moved or not self._monitor:
             self._monitor, self.state = ImuMonitor(rig.imu, mount), None
         self._imu, self._camera_from_imu = rig.imu, mount
 
@@ -113,10 +119,8 @@ class Fusion:
             pose, motion, covariance = predict(step, self._camera_from_imu, *last[1:])
             self.state = Filtered(stamp_ns, pose, motion, last.shared, covariance)
         assert self.state
-        carry = adjoint_of(between(self.state.pose, last.pose))
-        growth = self.state.covariance[:6, :6] - carry @ last.covariance[:6, :6] @ carry.T
-        values, vectors = np.linalg.eigh(growth)
-        return Prediction(self.state.pose, (vectors * values.clip(1e-12)) @ vectors.T, True)
+        growth = _growth(last.pose, last.covariance, self.state.pose, self.state.covariance)
+        return Prediction(self.state.pose, growth, True)
 
     def correct(self, fit: Fit) -> None:
         """Take in what the cameras found, or stop fusing if the IMU is far from that."""
@@ -215,6 +219,20 @@ class Fusion:
     ) -> Preintegrated | None:
         assert self._imu
         return preintegrate(self._buffer, start_ns, end_ns, float(shared[3]), motion[3:], self._imu)
+
+
+@brief
+def _growth(start: Pose, before: Array, end: Pose, after: Array) -> Array:
+    """Of the pose's covariance. Correlations may leave it indefinite."""
+    carry, growth = adjoint_of(between(end, start)), np.empty((6, 6))
+    for i in range(6):
+        for j in range(6):
+            growth[i, j] = before[i, j]
+    carried = times_transposed(product(carry, growth), carry)
+    for i in range(6):
+        for j in range(6):
+            growth[i, j] = after[i, j] - carried[i, j]
+    return growth
 
 
 @brief

@@ -36,6 +36,7 @@ from trt_frontend.tracking.parameters import TrackerParameters
 from trt_frontend.tracking.picture import Picture
 
 _LONGEST_DELAY_S = 1.0
+_NO_DELAYS = np.zeros(MAX_CAMERAS)
 
 
 @dataclass
@@ -67,7 +68,9 @@ class Pipeline:
     def _start(self) -> None:
         self._associator = Associator(self._matcher, self.flow)
         own = self._associator
-        self._odometry = ResidentOdometry(own, self._residences) if self._residences else Odometry(own)
+        self._odometry = (
+            ResidentOdometry(own, self._residences) if self._residences else Odometry(own)
+        )
         self.reset()
 
     def reset(self) -> None:
@@ -88,7 +91,7 @@ class Pipeline:
         self._start()
         for stamp_ns, views, depth, imu in rehearsal.frames():
             with self.flow:
-                frame = self.prepare(stamp_ns, views, rehearsal.RIG, depth, None, True)
+                frame = self.prepare(stamp_ns, views, rehearsal.RIG, depth, None)
                 inertial = self.run(frame, imu, (), None, TrackerParameters(), False).inertial
             if inertial:
                 inertial.advanced(imu[-1], imu[-1]._replace(stamp_ns=stamp_ns + 10**7))
@@ -101,13 +104,13 @@ class Pipeline:
         rig: Rig | None,
         depth: NDArray[Any] | None,
         stamps_ns: Sequence[int | None] | None,
-        full_stereo: bool,
     ) -> RigFrame:
         """Check the input, and start the pyramids that are surely needed. Errors change nothing."""
+        count = len(rig.cameras) if rig else len(views)
         stamps_ns = [None] * len(views) if stamps_ns is None else stamps_ns
-        if len({len(views), len(stamps_ns), len(rig or views)}) > 1:
+        if not count == len(views) == len(stamps_ns):
             raise ParameterError(
-                f"the rig has {len(rig or views)} cameras, but there are {len(views)} views and "
+                f"the rig has {count} cameras, but there are {len(views)} views and "
                 f"{len(stamps_ns)} stamps: give one for each camera, with None where it is missing"
             )
         if not any(views) or len(views) > MAX_CAMERAS:
@@ -116,15 +119,21 @@ class Pipeline:
         pictures: list[Picture | None] = [None] * len(rig.cameras)
         for index, (view, camera) in enumerate(zip(views, rig.cameras, strict=False)):
             if view:
-                view = view if view.camera == camera else view.with_camera(camera)
+                view = (
+                    view
+                    if view.camera is camera or view.camera == camera
+                    else view.with_camera(camera)
+                )
                 pictures[index] = Picture(view, self.flow)
         first = pictures[0]
-        delays = [0.0 if own is None else (own - stamp_ns) / 1e9 for own in stamps_ns]
-        delays_s = np.array(delays + [0.0] * (len(rig) - len(delays)))
-        if max(map(abs, delays)) > _LONGEST_DELAY_S:
-            raise ParameterError(
-                f"the views' stamps must be within {_LONGEST_DELAY_S:g} s of the frame's"
-            )
+        delays_s = _NO_DELAYS[: len(pictures)]
+        if not {*stamps_ns} <= {stamp_ns, None}:
+            delays = [0.0 if own is None else (own - stamp_ns) / 1e9 for own in stamps_ns]
+            delays_s = np.array(delays + [0.0] * (len(pictures) - count))
+            if max(map(abs, delays)) > _LONGEST_DELAY_S:
+                raise ParameterError(
+                    f"the views' stamps must be within {_LONGEST_DELAY_S:g} s of the frame's"
+                )
         if depth is not None and first:
             require_registered(depth, first.view.size)
             if not self._is_unit_checked:
@@ -132,7 +141,7 @@ class Pipeline:
         elif len(pictures) == 2 and all(pictures) and all(rig.cameras):
             rig.stereo_pair()  # raises if there is no baseline
         for index, picture in enumerate(pictures):
-            if picture and (full_stereo or not index or index in self._associator.last):
+            if picture and (not index or index in self._associator.last):
                 picture.start_pyramid()
         depth = depth if first and first.view.camera else None
         return RigFrame(stamp_ns, rig, pictures, depth, delays_s, layout_of(rig).mounts)

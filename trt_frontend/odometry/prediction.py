@@ -26,6 +26,10 @@ class Prediction(NamedTuple):
     is_measured: bool = False
     sensitivity: Array | None = None
 
+    def made_definite(self) -> "Prediction":
+        values, vectors = np.linalg.eigh(self.covariance)
+        return self._replace(covariance=(vectors * values.clip(1e-12)) @ vectors.T)
+
 
 class Course(NamedTuple):
     """The body's last pose, and the steady twist that led to it, if that is known."""

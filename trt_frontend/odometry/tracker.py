@@ -92,7 +92,7 @@ class Tracker(Processor[TrackerParameters, "Pipeline"]):
         keyframe's features are extracted. It runs on this thread, and must not call the tracker.
         """
         with self._lock, (pipeline := self._open_pipeline()).flow:
-            frame = pipeline.prepare(stamp_ns, views, rig, depth, stamps_ns, full_stereo)
+            frame = pipeline.prepare(stamp_ns, views, rig, depth, stamps_ns)
             try:
                 samples = imu, wheels, base_from_camera
                 return pipeline.run(frame, *samples, self.parameters, full_stereo, on_pose)

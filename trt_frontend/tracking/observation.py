@@ -15,6 +15,8 @@ from trt_frontend.results import Features
 
 ORB_PATCH_PX = 31
 
+_NO_IMAGE = {"image": None, "_extract": None}
+
 
 @dataclass(frozen=True, init=False, eq=False)
 class Observation:
@@ -72,7 +74,7 @@ class Observation:
     def without_image(self) -> "Observation":
         """Return a copy that can be kept without holding on to the image's GPU memory."""
         light = object.__new__(type(self))
-        vars(light).update(vars(self), image=None, _extract=None)
+        object.__setattr__(light, "__dict__", self.__dict__ | _NO_IMAGE)
         return light
 
     def with_camera(self, camera: Camera | None) -> "Observation":

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import struct
+import sys
 import threading
 import weakref
 from collections import deque
@@ -15,7 +16,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from trt_frontend.backend.cuda.driver import Event, Stream, bindings, call, gpu, pointer_attributes
-from trt_frontend.backend.cuda.lifetime import when_freed
 from trt_frontend.backend.cuda.memory import StagedBuffer
 from trt_frontend.errors import ImageError
 
@@ -27,7 +27,7 @@ NO_IMAGE = bytes(IMAGE_VIEW.size)
 
 Result = TypeVar("Result")
 
-_SPARE_SLOTS = 32
+_KEPT_SLOTS = 64
 _LARGE_BYTES = 1 << 19
 """From this size on, a copy gains more from several threads than waking them costs."""
 _FETCHED_BYTES = 1 << 20
@@ -127,6 +127,16 @@ def pageable_bytes(image: NDArray[Any]) -> memoryview | None:
     return pixels.cast("B")
 
 
+def _references_when_unused() -> int:
+    """As `Uploads.lend` counts them, which depends on Python's version."""
+    for slot in deque([object()]):
+        return sys.getrefcount(slot)
+    return 0
+
+
+_UNUSED = _references_when_unused()
+
+
 class Uploads:
     """The process's pool of upload slots. It lasts as long as a pipeline holds it."""
 
@@ -135,7 +145,7 @@ class Uploads:
 
     def __init__(self) -> None:
         self.count = 0
-        self._spare: deque[_Slot] = deque(maxlen=_SPARE_SLOTS)
+        self._slots: deque[_Slot] = deque(maxlen=_KEPT_SLOTS)
 
     @classmethod
     def shared(cls) -> Uploads:
@@ -144,27 +154,15 @@ class Uploads:
             cls._shared = weakref.ref(uploads)
             return uploads
 
-    def lend(self, frame: Frame, nbytes: int) -> _Slot:
-        """Return a slot, which comes back to the pool once `frame` is gone."""
-        slot = self._acquire(nbytes)
-        when_freed(frame, _give_back, weakref.ref(self._spare), slot)
-        return slot
-
-    def _acquire(self, nbytes: int) -> _Slot:
+    def lend(self, nbytes: int) -> _Slot:
+        """Return a slot, which is lent again once nothing else refers to it."""
         with self._lock:
             self.count += 1
-            for _ in range(len(self._spare)):
-                slot = self._spare.pop()
-                if slot.nbytes == nbytes:
+            for slot in self._slots:
+                if slot.nbytes == nbytes and sys.getrefcount(slot) <= _UNUSED:
                     return slot
-                self._spare.appendleft(slot)
-        return _Slot(nbytes)
-
-
-def _give_back(pool: weakref.ref[deque[_Slot]], slot: _Slot) -> None:
-    # No lock: this is a finaliser, which may interrupt `_acquire` on its own thread.
-    if (spare := pool()) is not None:
-        spare.append(slot)
+            self._slots.appendleft(slot := _Slot(nbytes))
+            return slot
 
 
 class Frame:
@@ -218,7 +216,7 @@ class Frame:
                     self._is_staged_only = False
                 stream.wait_for(slot.filled)
                 return self._view
-            slot = uploads.lend(self, source.nbytes)
+            slot = uploads.lend(source.nbytes)
             if isinstance(source, DeviceArray):
                 call("cuMemcpyAsync", slot.address, source.lowest, source.nbytes, stream.handle)
                 address, strides = slot.address + source.address - source.lowest, source.strides
@@ -244,7 +242,7 @@ class Frame:
                 return self._view if self._is_staged_only else None
             if (address := pinned_address(source)) and address % _FETCH_ALIGNMENT == 0:
                 return IMAGE_VIEW.pack(address, self.width, 1, 1, 1, 0)
-            slot = uploads.lend(self, source.size)
+            slot = uploads.lend(source.size)
             slot.stage(source, in_parallel or source.size >= _LARGE_BYTES)
             self._view = IMAGE_VIEW.pack(slot.host_address, self.width, 1, 1, 1, 0)
             self._slot, self._is_staged_only = slot, True
@@ -263,7 +261,7 @@ class Frame:
         with self._lock:
             if self._slot or not (pixels := pageable_bytes(source)):
                 return None
-            slot = uploads.lend(self, source.size)
+            slot = uploads.lend(source.size)
             result = stage(pixels, slot)
             self._view = IMAGE_VIEW.pack(slot.host_address, self.width, 1, 1, 1, 0)
             self._slot, self._is_staged_only = slot, True

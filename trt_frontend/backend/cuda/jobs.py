@@ -25,7 +25,7 @@ _MOST_GRAPHS = 64
 
 
 class Stage(NamedTuple):
-    """A kernel. It gets the address of the job's header, or of another, and then its `arguments`."""
+    """A kernel. It gets the job's header, or the one at `header`, and then its `arguments`."""
 
     kernels: Kernels
     name: str

@@ -7,7 +7,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from trt_frontend.compiled import brief, inner
-from trt_frontend.imaging.depth.units import LEAST_AT_LIMIT, LEAST_MARKER, SATURATED_M, far_limit, near_limit
+from trt_frontend.imaging.depth.units import (
+    LEAST_AT_LIMIT,
+    LEAST_MARKER,
+    SATURATED_M,
+    far_limit,
+    near_limit,
+)
 
 # Neighbours that differ by more than this share lie on two surfaces.
 _EDGE = 0.05
@@ -47,7 +53,11 @@ def _corner(point: NDArray[np.float32], height: int, width: int) -> tuple[int, i
 
 @brief
 def _between(
-    points: NDArray[np.float32], around: NDArray[np.float32], height: int, width: int, per_metre: float
+    points: NDArray[np.float32],
+    around: NDArray[np.float32],
+    height: int,
+    width: int,
+    per_metre: float,
 ) -> tuple[NDArray[np.float32], bool]:
     """Zero the samples that are unknown. Also say whether enough lie at either end for a limit."""
     inverse, least, most = np.empty(len(points), np.float32), math.inf, 0.0

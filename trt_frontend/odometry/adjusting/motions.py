@@ -14,7 +14,7 @@ from trt_frontend.odometry.adjusting.packing import Indices
 
 
 class Eliminated(NamedTuple):
-    """Each of the unknowns that are `gone` has the `rows` of its step by the later ones and by 1."""
+    """The `rows` give the steps of those that are `gone`, from the others' and from 1."""
 
     gone: Indices
     rows: Array

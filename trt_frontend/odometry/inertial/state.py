@@ -6,8 +6,11 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy.typing import NDArray
 
-from trt_frontend.geometry.poses import Pose, adjoint, cross_matrix, invert, make_pose
+from trt_frontend.compiled import brief
+from trt_frontend.geometry.algebra import Array, adjoint_of, between, product, times_transposed
+from trt_frontend.geometry.poses import Pose
 from trt_frontend.geometry.rig import Imu
+from trt_frontend.geometry.vectors import column, cross, dot, into, out_of, plus, scaled, vector
 from trt_frontend.odometry.inertial.buffer import MAX_READING
 from trt_frontend.odometry.inertial.preintegration import integrate, predict
 from trt_frontend.odometry.samples import ImuSample
@@ -42,13 +45,9 @@ class InertialState:
     @property
     def level_from_world(self) -> Pose:
         """The rotation to a frame with z up, and x about where the first camera first looked."""
-        up = self.gravity / -math.hypot(*self.gravity)
         start = self.earlier_level
-        if start is None or start[2] @ up < 0:
-            start = UPSIDE_DOWN if UPSIDE_DOWN[2] @ up > UPSIDE_DOWN_COSINE else UPRIGHT
-        x, y, z = start @ up
-        axis = cross_matrix(np.array([y, -x, 0]))
-        return make_pose(start + (axis + axis @ axis / (1 + z)) @ start, (0, 0, 0))
+        start = np.zeros((3, 3)) if start is None else np.array(start, float, order="C")
+        return _levelled(np.array(self.gravity, float), start)
 
     def advanced(self, previous_sample: ImuSample, sample: ImuSample) -> "InertialState":
         """Return the state at `sample`'s stamp, or this one if that is not later or not finite."""
@@ -101,10 +100,9 @@ def inertial_state(
     With the `previous` frame's state, `level_from_world` turns no more than gravity has. Without,
     it is continuous except for a first camera that is 23° from upside down.
     """
-    imu_pose, change = pose @ camera_from_imu, np.eye(18, 19)
-    change[:6, :6] = adjoint(invert(camera_from_imu))
-    # If the true shift is larger, the IMU had not yet come this far at the state's stamp.
-    change[:3, 18] = -motion[:3] @ imu_pose[:3, :3]
+    imu_pose, covariance = _at_the_imu(
+        *(np.array(each, float, order="C") for each in (pose, motion, covariance, camera_from_imu))
+    )
     return InertialState(
         stamp_ns + round(float(shared[3]) * 1e9),
         imu_pose,
@@ -113,7 +111,36 @@ def inertial_state(
         motion[6:].copy(),
         shared[:3].copy(),
         float(shared[3]),
-        change @ covariance @ change.T,
+        covariance,
         imu,
         None if previous is None else previous.level_from_world[:3, :3],
     )
+
+
+@brief
+def _at_the_imu(pose: Pose, motion: Array, covariance: Array, mount: Pose) -> tuple[Pose, Array]:
+    imu_pose, carry = product(pose, mount), adjoint_of(between(mount, np.eye(4)))
+    change = np.zeros((18, 19))
+    for i in range(18):
+        change[i, i] = 1
+        for j in range(6 if i < 6 else 0):
+            change[i, j] = carry[i, j]
+    # If the true shift is larger, the IMU had not yet come this far at the state's stamp.
+    change[0, 18], change[1, 18], change[2, 18] = scaled(-1.0, into(imu_pose, vector(motion, 0)))
+    return imu_pose, times_transposed(product(change, covariance), change)
+
+
+@brief
+def _levelled(gravity: Array, start: Array) -> Pose:
+    """Turn `start` as little as it takes, unless it is zero or points the other way."""
+    down = vector(gravity, 0)
+    up = scaled(-1 / math.sqrt(dot(down, down)), down)
+    if not dot(vector(start[2], 0), up) > 0:
+        is_upside_down = dot(vector(UPSIDE_DOWN[2], 0), up) > UPSIDE_DOWN_COSINE
+        start = UPSIDE_DOWN.copy() if is_upside_down else UPRIGHT.copy()
+    (x, y, z), level = out_of(start, up), np.eye(4)
+    for j in range(3):
+        turned = cross((y, -x, 0.0), column(start, j))
+        own = plus(plus(column(start, j), 1.0, turned), 1 / (1 + z), cross((y, -x, 0.0), turned))
+        level[0, j], level[1, j], level[2, j] = own
+    return level

@@ -1,7 +1,7 @@
 """The job that adjusts a window, beside whatever the host does until the next frame's launch."""
 
 import struct
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -24,7 +24,7 @@ TASK_BYTES = _TASK.size
 
 
 class _Prepared(NamedTuple):
-    """`used` are the unknowns that the device has. `addresses` are those of `Task`, in its order."""
+    """The device has the `used` unknowns. `addresses` are those of its `Task`, in order."""
 
     window: Window
     task: Task
@@ -51,9 +51,25 @@ class Adjuster:
         if len(pull) > visual:
             prior, pull = submatrix(prior, used), pull[used]
         job, keys = self._job, list(self.pyramids)
-        inputs = window.mounts, prior, pull, moving, uncertain, *task.corrected[1:], np.array(keys, np.uint64)
-        results = window.poses, 8 * len(used), 8 * len(uncertain) ** 2, 8 * visual * (visual + 1), len(keys)
-        addresses = job.lay_out(lambda: [*map(job.put, inputs), *map(job.result, results), job.zeros(1)])
+        inputs = (
+            window.mounts,
+            prior,
+            pull,
+            moving,
+            uncertain,
+            *task.corrected[1:],
+            np.array(keys, np.uint64),
+        )
+        results: tuple[Any, ...] = (
+            window.poses,
+            8 * len(used),
+            8 * len(uncertain) ** 2,
+            8 * visual * (visual + 1),
+            len(keys),
+        )
+        addresses = job.lay_out(
+            lambda: [*map(job.put, inputs), *map(job.result, results), job.zeros(1)]
+        )
         self._prepared = _Prepared(window, task, eliminated, used, keys, addresses)
 
     def start(self, pose: Pose, adds_keyframe: bool) -> None:
@@ -76,7 +92,9 @@ class Adjuster:
         window, report = self._prepared.window, self._steps.report
         self._steps.flow.queue.stream.synchronize()
         self._is_running, self._is_unfinished = False, True
-        window.poses[:] = self._job.read(self._prepared.addresses[8], np.float64, window.poses.shape)
+        window.poses[:] = self._job.read(
+            self._prepared.addresses[8], np.float64, window.poses.shape
+        )
         window.corrections[:] = report["corrections"][: len(window.corrections)]
         window.median_inverse_range = float(report["median_inverse_range"])
         if self._prepared.eliminated:
@@ -96,7 +114,9 @@ class Adjuster:
         terms = read(leaving, np.float64, (visual, visual + 1))
         uncertainty = _assessed(read(swept, np.float64, (size, size)), task.relative, task.wanted)
         window.conclude(*uncertainty, (terms[:, :-1], terms[:, -1]))
-        for key, is_needed in zip(keys, read(are_needed, np.bool_, len(keys)).tolist(), strict=True):
+        for key, is_needed in zip(
+            keys, read(are_needed, np.bool_, len(keys)).tolist(), strict=True
+        ):
             if not is_needed:
                 del self.pyramids[key]
 

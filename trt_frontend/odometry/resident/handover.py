@@ -30,11 +30,11 @@ _COPIES = struct.Struct("Qq")
 
 def fits(sizes: Sizes, window: Window, associator: Associator) -> bool:
     """What a higher `max_tracks` has left behind may not."""
-    lists = [*associator.last.values(), *(p for each in associator.failures for p in each.values())]
+    failures = [len(places) for each in associator.failures for places in each.values()]
     return (
         has_room(sizes, len(window.landmarks))
         and all(each.measured <= sizes.slot_room for each in window.keyframes)
-        and all(len(each) <= sizes.room for each in lists)
+        and max([0, *failures, *map(len, associator.last.values())]) <= sizes.room
     )
 
 
@@ -52,7 +52,10 @@ class Handover:
         """Start it, as if a keyframe were about to `end`. Return the pyramids that are named."""
         steps, state = self._steps, np.zeros((), STATE)
         steps.table, steps.side, steps.described, steps.ring = 1, 0, 1, RING - 1
-        state["landmarks"], state["median_inverse_range"] = len(window.landmarks), window.median_inverse_range
+        state["landmarks"], state["median_inverse_range"] = (
+            len(window.landmarks),
+            window.median_inverse_range,
+        )
         state["corrections"][: len(window.corrections)] = window.corrections
         sightings = window.sightings.get(kind.comparable)
         parts = {
@@ -65,33 +68,53 @@ class Handover:
         tables = filter(None, [sightings, *associator.last.values()])
         return {key: each for table in tables for key, each in table.pyramids.items()}
 
-    def download(self, window: Window, associator: Associator, kind: Kind, pyramids: Pyramids) -> None:
+    def download(
+        self, window: Window, associator: Associator, kind: Kind, pyramids: Pyramids
+    ) -> None:
         """What the frame of the present `number` has done is left out."""
         steps, sizes, report = self._steps, self._sizes, self._steps.report
         count, own = int(report["landmarks"]), steps.counts(is_next=False)
         rings = [(steps.ring + n) % RING for n in range(1, RING)]
-        wanted = {(f"{name}{steps.side}", 0): count * each for name, each in sizes.landmark_bytes().items()}
-        wanted |= {(name, 0): sizes.arrays()[name] for name in ("tables", "descriptors", "is_keyframes", "failures")}
+        wanted = {
+            (f"{name}{steps.side}", 0): count * each
+            for name, each in sizes.landmark_bytes().items()
+        }
+        wanted |= {
+            (name, 0): sizes.arrays()[name]
+            for name in ("tables", "descriptors", "is_keyframes", "failures")
+        }
         for keyframe in window.keyframes:
             for name, each in ("view_labels", 8), ("view_cameras", 8), ("view_rows", 8 * ROW):
                 wanted[name, keyframe.slot * sizes.slot_room * each] = keyframe.measured * each
         arrays = self._copy(steps.plans.download, wanted, is_upload=False)
 
         def part(name: str, dtype: Any, *shape: int, at: int = 0) -> NDArray[Any]:
-            return arrays[name, at].view(dtype).reshape(-1, *shape)
+            return np.asarray(arrays[name, at].view(dtype).reshape(-1, *shape))
 
         def column(name: str, dtype: Any, *shape: int) -> NDArray[Any]:
             return part(f"{name}{steps.side}", dtype, *shape)
 
         labels, errors = column("labels", np.int64).copy(), window.corrections.size
-        shapes = {"frames": (3, 4), "parameters": (3,), "information": (3, 3), "sensitivities": (3, errors)}
+        shapes = {
+            "frames": (3, 4),
+            "parameters": (3,),
+            "information": (3, 3),
+            "sensitivities": (3, errors),
+        }
         frames, parameters, information, sensitivities = (
             column(name, np.float64, *shape).copy() for name, shape in shapes.items()
         )
-        window.landmarks = Landmarks(labels, frames, parameters, information, sensitivities, window.corrections)
+        window.landmarks = Landmarks(
+            labels, frames, parameters, information, sensitivities, window.corrections
+        )
         rejected = column("rejected", np.int64)
         window.rejected = [labels[(rejected != 0) & (rejected != steps.number)]]
-        sightings = TrackTable(column("sightings", TRACK), column("descriptors", kind.dtype, kind.length), kind, pyramids)
+        sightings = TrackTable(
+            column("sightings", TRACK),
+            column("descriptors", kind.dtype, kind.length),
+            kind,
+            pyramids,
+        )
         sightings = sightings.take(sightings["views"] >= 0).with_own_pyramids()
         window.sightings = {kind.comparable: sightings} if sightings else {}
         window.views = Views.with_room(max(each.measured for each in window.keyframes))
@@ -107,12 +130,18 @@ class Handover:
         for index in np.flatnonzero(own).tolist():
             records = tables[index].take(np.arange(own[index]))
             descriptors = part("descriptors", kind.dtype, kind.length).take(records["views"], 0)
-            associator.last[index] = TrackTable(records, descriptors, kind, pyramids).with_own_pyramids()
+            associator.last[index] = TrackTable(
+                records, descriptors, kind, pyramids
+            ).with_own_pyramids()
             keyed.append(records["labels"][part("is_keyframes", np.bool_)[records["views"]]])
         window.newest.index = index_of(np.concatenate(keyed))
-        places, counts = part("failures", np.float32, sizes.cameras, sizes.room, 2), report["failures"].tolist()
+        places, counts = (
+            part("failures", np.float32, sizes.cameras, sizes.room, 2),
+            report["failures"].tolist(),
+        )
         associator.failures.extend(
-            {n: places[ring, n, :each].copy() for n, each in enumerate(counts[ring]) if each} for ring in rings
+            {n: places[ring, n, :each].copy() for n, each in enumerate(counts[ring]) if each}
+            for ring in rings
         )
 
     def _tracks_of(self, associator: Associator, window: Window, state: NDArray[Any]) -> Parts:
@@ -129,7 +158,12 @@ class Handover:
         for ring, places in enumerate(associator.failures, RING - len(associator.failures)):
             for index, each in places.items():
                 failures[ring, index, : len(each)], state["failures"][ring, index] = each, len(each)
-        arrays = {"tables": tables, "descriptors": descriptors, "is_keyframes": is_keyframes, "failures": failures}
+        arrays = {
+            "tables": tables,
+            "descriptors": descriptors,
+            "is_keyframes": is_keyframes,
+            "failures": failures,
+        }
         return {(name, 0): each for name, each in arrays.items()}
 
     def _views_of(self, window: Window) -> Parts:
@@ -150,7 +184,9 @@ class Handover:
         items[:, 1 - is_upload] = [addresses[name] + at for name, at in parts]
         items[:, 2] = [each.nbytes if is_upload else each for each in parts.values()]
         stage = job.put if is_upload else job.result
-        listed, *items[:, int(is_upload)] = job.lay_out(lambda: [job.put(items), *map(stage, parts.values())])
+        listed, *items[:, int(is_upload)] = job.lay_out(
+            lambda: [job.put(items), *map(stage, parts.values())]
+        )
         job.read(listed, np.int64, items.shape)[:] = items
         job.start(plan, _COPIES.pack(listed, len(items)))
         self._steps.flow.wait()

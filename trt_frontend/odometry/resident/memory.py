@@ -58,7 +58,9 @@ class Sizes(NamedTuple):
         count, layout = len(rig), layout_of(rig)
         landmarks = SLOTS * (count - len(layout.partners)) + count
         measurements = count + len(layout.pairs) + ((0, 1) in layout.pairs)
-        return cls(count, max_tracks, landmarks * max_tracks, measurements * max_tracks, descriptor_bytes)
+        return cls(
+            count, max_tracks, landmarks * max_tracks, measurements * max_tracks, descriptor_bytes
+        )
 
     @property
     def cell_room(self) -> int:
@@ -89,7 +91,11 @@ class Sizes(NamedTuple):
         tracks, measurements = cameras * self.room, SLOTS * self.slot_room
         fitted, sought = tracks + self.room, cameras * landmarks
         columns = 6 * SLOTS + CALIBRATION * cameras + 1
-        sets = {f"{name}{n}": each * landmarks for n in (0, 1) for name, each in self.landmark_bytes().items()}
+        sets = {
+            f"{name}{n}": each * landmarks
+            for n in (0, 1)
+            for name, each in self.landmark_bytes().items()
+        }
         return {
             "state": STATE_BYTES,
             **sets,
@@ -149,13 +155,20 @@ class Memory:
         *offsets, nbytes = accumulate((n + -n % _ALIGNMENT for n in arrays.values()), initial=0)
         self._buffer = DeviceBuffer(nbytes)
         self._buffer.clear(stream)
-        self.addresses = {name: self._buffer.address + at for name, at in zip(arrays, offsets, strict=True)}
+        self.addresses = {
+            name: self._buffer.address + at for name, at in zip(arrays, offsets, strict=True)
+        }
         self._lenses = [DeviceBuffer.holding(each, stream) for each in lenses]
         self._pinned = pinned = StagedBuffer(STATE_BYTES + 12 * sizes.room)
         state: Any = pinned.host[:STATE_BYTES].view(STATE)
-        self.report: dict[str, NDArray[Any]] = {name: state[name][0, ...] for name in STATE.names or ()}
+        self.report: dict[str, NDArray[Any]] = {
+            name: state[name][0, ...] for name in STATE.names or ()
+        }
         floats = pinned.host[STATE_BYTES:].view(np.float32)
-        self.pixels, self.inverse_depths = floats[: 2 * sizes.room].reshape(-1, 2), floats[2 * sizes.room :]
+        self.pixels, self.inverse_depths = (
+            floats[: 2 * sizes.room].reshape(-1, 2),
+            floats[2 * sizes.room :],
+        )
         self.argument = np.array(
             [
                 *sizes,
@@ -163,7 +176,10 @@ class Memory:
                 sizes.index_size,
                 *(each.address for each in self._lenses),
                 *[0] * (MAX_CAMERAS - len(lenses)),
-                *(pinned.host_address + at for at in (0, STATE_BYTES, STATE_BYTES + 8 * sizes.room)),
+                *(
+                    pinned.host_address + at
+                    for at in (0, STATE_BYTES, STATE_BYTES + 8 * sizes.room)
+                ),
                 *self.addresses.values(),
             ],
             np.uint64,

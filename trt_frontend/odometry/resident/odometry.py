@@ -89,7 +89,9 @@ class ResidentOdometry(Odometry):
         assert self._associator.last_frame
         residence, window, frame = stay.residence, stay.window, finder.frame
         steps, report, options = residence.steps, residence.steps.report, finder.options
-        steps.begin(frame, finder.noise, options, residence.snapshots.begin(), not self._full_stereo)
+        steps.begin(
+            frame, finder.noise, options, residence.snapshots.begin(), not self._full_stereo
+        )
         last = self._course.pose, self._associator.last_frame
         first = fit = residence.follow(finder.prediction.pose, *last, residence.adjuster.finish)
         if not finder.is_plain(window, fit, int(report["expected"])):
@@ -155,13 +157,19 @@ class ResidentOdometry(Odometry):
         here = self._map
         if not (here and here.drift and here.is_metric and self._seen_ns == frame.stamp_ns):
             return None
-        if self._former or self._course.twist is None or (self._was_brief and not self._was_plain):
-            return None
         kind = kind_of(frame)
         if not kind or set(here.window.sightings) - {kind.comparable}:
             return None
-        residence = self._residences.for_rig(frame.rig, kind, options)
-        return residence if residence and handover.fits(residence.sizes, here.window, self._associator) else None
+        residence = self._residences.for_rig(
+            frame.rig, kind, options
+        )  # so made with the first pose
+        if self._former or self._course.twist is None or (self._was_brief and not self._was_plain):
+            return None
+        return (
+            residence
+            if residence and handover.fits(residence.sizes, here.window, self._associator)
+            else None
+        )
 
     def _suits(self, stay: _Stay, frame: RigFrame, options: TrackerParameters) -> bool:
         last = self._associator.last_frame
@@ -170,7 +178,9 @@ class ResidentOdometry(Odometry):
             return False
         if kind_of(frame) != stay.kind:
             return False
-        for picture, count in zip(frame.pictures, stay.residence.steps.counts(is_next=False), strict=False):
+        for picture, count in zip(
+            frame.pictures, stay.residence.steps.counts(is_next=False), strict=False
+        ):
             if count and not picture:
                 return False
             if count and picture:
@@ -178,7 +188,11 @@ class ResidentOdometry(Odometry):
         return True
 
     def _enter(self, options: TrackerParameters) -> None:
-        frame, is_unadjusted, self._is_unadjusted = self._associator.last_frame, self._is_unadjusted, False
+        frame, is_unadjusted, self._is_unadjusted = (
+            self._associator.last_frame,
+            self._is_unadjusted,
+            False,
+        )
         assert self._map
         assert frame
         if self._adjustment:
@@ -205,7 +219,11 @@ class ResidentOdometry(Odometry):
         adjuster, last = stay.residence.adjuster, self._associator.last_frame
         assert last
         adjuster.finish()
-        pyramids = {each.pyramid.key: each.pyramid for each in last.pictures if each and each.pyramid}
-        stay.residence.handover.download(stay.window, self._associator, stay.kind, adjuster.pyramids | pyramids)
+        pyramids = {
+            each.pyramid.key: each.pyramid for each in last.pictures if each and each.pyramid
+        }
+        stay.residence.handover.download(
+            stay.window, self._associator, stay.kind, adjuster.pyramids | pyramids
+        )
         adjuster.forget()
         self._stay, self._was_brief = None, not stay.frames

@@ -32,10 +32,10 @@ class Plans:
         self.until_depth = Plan(aim, flowed)
         self.from_depth = Plan([], [self._each("enter_with_depth"), *fitted])
         refit = self._each("enter_lent"), self._blocks("solve_pose", 1, _THREADS, 1)
-        aim, *lent = self._lend(MOVED, 1)
-        self.refit = Plan([aim], [*lent, *refit, self._report(columns)])
-        aim, *lent = self._lend(KEPT, 1)
-        self.stereo = Plan([aim], [*lent, self._report(0, KEPT)])
+        first, *lent = self._lend(MOVED, 1)
+        self.refit = Plan([first], [*lent, *refit, self._report(columns)])
+        first, *lent = self._lend(KEPT, 1)
+        self.stereo = Plan([first], [*lent, self._report(0, KEPT)])
         found = self._each("judge_found_again"), self._blocks("keep", cameras, _WIDE, 1)
         self.finding_again = Plan([self._each("aim_at_lost")], [*self._search("follow"), *found])
         copy = Stage(kernels, "copy_arrays", (8, 32), (_THREADS,), (memory.argument,))
@@ -67,7 +67,11 @@ class Plans:
             stages.append(self._blocks("fill_cells", 64, _THREADS))
             for number in *range(steps), FINAL:
                 stages += [self._by_landmark("linearise_landmarks", number), *self._system(number)]
-                solve = ("descend", 1, _THREADS, number) if number >= 0 else ("correct_and_assess", 2, _THREADS)
+                solve = (
+                    ("descend", 1, _THREADS, number)
+                    if number >= 0
+                    else ("correct_and_assess", 2, _THREADS)
+                )
                 stages.append(self._blocks(*solve))
             stages += [self._by_landmark("conclude"), *self._system(LEAVING)]
             stages += [self._blocks("retain_landmarks", 1, _WIDE), self._by_warp("move_landmarks")]

@@ -42,10 +42,16 @@ class Residence:
         self.sizes, self.cameras, self._flow = sizes, rig.cameras, flow
         memory = Memory(sizes, [lens_of(each) for each in rig.cameras], flow.queue.stream)
         self.steps = steps = Steps(kernels, flow, memory)
-        self.keyframes, self.adjuster, self.handover = Keyframes(steps), Adjuster(steps), Handover(steps)
+        self.keyframes, self.adjuster, self.handover = (
+            Keyframes(steps),
+            Adjuster(steps),
+            Handover(steps),
+        )
         self.snapshots, self._job = Snapshots(sizes), Job(flow.queue)
 
-    def follow(self, pose: Pose, last_pose: Pose, last: RigFrame, meanwhile: Callable[[], None]) -> Fit:
+    def follow(
+        self, pose: Pose, last_pose: Pose, last: RigFrame, meanwhile: Callable[[], None]
+    ) -> Fit:
         """Continue the tracks from the `last` frame by flow, and fit the pose to them."""
         steps, job = self.steps, self._job
         header = steps.header(pose, last_pose.tobytes(), last.mounts.tobytes())
@@ -69,7 +75,9 @@ class Residence:
 
         counts = steps.counts() + steps.report["borrowed"].tolist()
         kinds = [each and each.kind for each in steps.frame.pictures]
-        return self.snapshots.take(counts, kinds, steps.frame.pairs(), steps.options, None if is_written else wait)
+        return self.snapshots.take(
+            counts, kinds, steps.frame.pairs(), steps.options, None if is_written else wait
+        )
 
 
 class Residences:

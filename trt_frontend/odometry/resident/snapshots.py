@@ -83,7 +83,7 @@ class Snapshot:
             if not index:
                 return ranges[: len(table)].copy()
             own: NDArray[Any] = np.array(rows[index], np.intp)
-            return ranges[own[rows_among(table.labels, records["labels"][own])]]
+            return np.asarray(ranges[own[rows_among(table.labels, records["labels"][own])]])
 
         return public_tracks(Seen(*tables), self._pairs, self._options, inverse_ranges)
 

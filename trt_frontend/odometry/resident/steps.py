@@ -39,7 +39,12 @@ class Steps:
         self._padding = (0,) * (MAX_CAMERAS - cameras)
 
     def begin(
-        self, frame: RigFrame, noise: Noise, options: TrackerParameters, snapshot: int, gives_ranges: bool
+        self,
+        frame: RigFrame,
+        noise: Noise,
+        options: TrackerParameters,
+        snapshot: int,
+        gives_ranges: bool,
     ) -> None:
         self.frame, self.options, self._snapshot = frame, options, snapshot
         self._flags = frame.depth is not None, gives_ranges

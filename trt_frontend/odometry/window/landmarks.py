@@ -1,7 +1,7 @@
 """The points that the window knows, in the form that `bundle.py` describes."""
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -71,15 +71,13 @@ class Landmarks:
         """
         new = _unadjusted(views, cameras, self.index, self.median_inverse_range)
         old = self.labels, self.frames, self.parameters, self.information
-        labels, frames, parameters, information = map(np.concatenate, zip(old, new, strict=True))
-        same = self.sensitivities, self.corrections
-        return Landmarks(labels, frames, parameters, information, *same)
+        columns: list[Any] = [*map(np.concatenate, zip(old, new, strict=True))]
+        columns += [self.sensitivities, self.corrections]
+        return Landmarks(*columns)
 
     def tamed(self) -> "Landmarks":
         """Put those with next to no parallax back at the median range: they have fitted noise."""
-        self.parameters[(self.sigmas > UNMEASURED) & ~self.has_depth, 2] = (
-            self.median_inverse_range
-        )
+        self.parameters[(self.sigmas > UNMEASURED) & ~self.has_depth, 2] = self.median_inverse_range
         return self
 
     def rows_of(self, labels: NDArray[np.int64]) -> NDArray[np.intp]:
@@ -134,9 +132,7 @@ def _unadjusted(
         way = into(camera, plus(column(frames[n], 3), -1.0, column(camera, 3)))
         for axis in range(2):
             slope = dot(vector(row, 3 * axis), way) / FIRST_SIGMA_PX
-            offset = (
-                dot(vector(row, 3 * axis), into(camera, column(frames[n], 2))) / FIRST_SIGMA_PX
-            )
+            offset = dot(vector(row, 3 * axis), into(camera, column(frames[n], 2))) / FIRST_SIGMA_PX
             information[n, 2, 2] += slope * slope
             parameters[n, 2] -= slope * offset
     for n in range(count):

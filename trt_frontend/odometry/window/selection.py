@@ -32,7 +32,7 @@ def is_due(
 ) -> bool:
     """Even at rest, an IMU needs one every `longest_ns`, and a camera with few tracks too.
 
-    `share` is the `share_left` that agrees with `fit`, and `last_ns` is the stamp of the frame before.
+    `share` is the `share_left` that agrees with `fit`, and `last_ns` the last frame's stamp.
     """
     elapsed_ns = frame.stamp_ns - window.newest.stamp_ns
     if longest_ns and (not elapsed_ns or elapsed_ns >= longest_ns):

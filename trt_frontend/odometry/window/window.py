@@ -126,7 +126,11 @@ class Window:
         if measurements.labels.min(initial=0) < 0:
             measurements = measurements.take(measurements.labels >= 0)
         keyframe, labels = self.add_pose(frame, pose), Seen(tracks, []).labels()
-        keyframe.measurements, keyframe.tracks, keyframe.index = measurements, tracks, index_of(labels)
+        keyframe.measurements, keyframe.tracks, keyframe.index = (
+            measurements,
+            tracks,
+            index_of(labels),
+        )
         keyframe.count, keyframe.measured = len(labels), len(measurements.labels)
         if len(self.rejected) > 1:
             strays = np.concatenate(self.rejected)

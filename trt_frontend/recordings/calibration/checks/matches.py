@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from trt_frontend.errors import ImageError
 from trt_frontend.geometry.rig import CalibrationUncertainty
 from trt_frontend.geometry.stereo import StereoPair
-from trt_frontend.results import Features
+from trt_frontend.results import Features, Tracks
 from trt_frontend.tracking.observation import Observation, octave_scales
 
 Both = tuple[NDArray[Any], NDArray[Any]]
@@ -107,6 +107,17 @@ def agreement(
         np.linalg.norm(effects[0], axis=1),
         tolerance_px,
     )
+
+
+def are_on_their_lines(pair: StereoPair, tracks: Tracks) -> bool:
+    """Whether so many of all the tracks have a sound stereo match that no fault can be found."""
+    rays = tracks.rays, tracks.right_rays
+    inverse_ranges, offsets_px = pair.triangulate(
+        *(each / np.linalg.norm(each, axis=1)[:, None] for each in rays)
+    )
+    disparities_px = inverse_ranges * pair.baseline_m * pair.focal_px
+    count = np.count_nonzero((offsets_px <= _TOLERANCE_PX) & (disparities_px >= -_TOLERANCE_PX))
+    return bool(count >= max(FEWEST_MATCHES, (1 - _SHARE) * len(tracks)))
 
 
 def _offsets_px(pair: StereoPair, bearings: NDArray[Any], others: NDArray[Any]) -> NDArray[Any]:

@@ -123,7 +123,7 @@ class TrackerNode(FrontendNode[TrackerNodeParameters]):
             self._overlay.publish(result.tracks, None if self._reference else views[0], bundle)
         if (result.odometry or result.state == "no_depth") and not self._reference:
             self._bridges.send_frame(bundle.lead, views, depth, rig)
-        rigs.check(views)
+        rigs.check(views, result)
         self._report(result, sum(view is not None for view in views))
 
     def _prepare(self, stamp_ns: int) -> None:

@@ -11,6 +11,7 @@ from trt_frontend.errors import CalibrationError, ParameterError, RosError
 from trt_frontend.geometry.camera import Camera
 from trt_frontend.geometry.poses import Pose, invert
 from trt_frontend.geometry.rig import Imu, Rig, pair_rig, rig_of
+from trt_frontend.odometry.tracker import TrackedFrame
 from trt_frontend.recordings.calibration.checks.numbers import rig_doubts
 from trt_frontend.recordings.calibration.checks.watch import StereoWatch
 from trt_frontend.recordings.calibration.imu import NOISE_KEYS
@@ -100,9 +101,9 @@ class RigSource:
         cameras = enumerate(self._rig.cameras, self.reference)
         return [views[n] if camera or n == self.reference else None for n, camera in cameras]
 
-    def check(self, views: Sequence[Observation | None]) -> None:
+    def check(self, views: Sequence[Observation | None], tracked: TrackedFrame) -> None:
         """Report what speaks against the latest rig: its numbers, and these views."""
-        for problem in *self._doubts, *self._watch.problems(self._rig, views):
+        for problem in *self._doubts, *self._watch.problems(self._rig, views, tracked):
             self._node.health.problem(problem)
 
     def _read_files(self) -> None:
