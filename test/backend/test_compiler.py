@@ -17,6 +17,7 @@ from trt_frontend.features.xfeat import backbone
 from trt_frontend.features.xfeat import cuda as xfeat
 from trt_frontend.imaging import grey_cuda
 from trt_frontend.odometry.resident import definitions as odometry
+from trt_frontend.places.matching import cuda as comparing
 from trt_frontend.tracking.flow import cuda as flow
 
 pytest.importorskip("cuda.bindings")
@@ -25,6 +26,7 @@ VARIANTS = [
     *((detector.SOURCE, detector.defines(name)) for name in ("float32", "float16", "uint8")),
     (grey_cuda.SOURCE, grey_cuda.DEFINES),
     (flow.SOURCE, flow.DEFINES),
+    (comparing.SOURCE, comparing.DEFINES),
     (jobs.SOURCE, {}),
     (odometry.SOURCE, odometry.DEFINES),
     (lightglue.SOURCE, lightglue.defines(64, 96)),

@@ -17,7 +17,7 @@ from trt_frontend.places.consistency import Consistency
 from trt_frontend.places.map_file import read_map
 from trt_frontend.places.map_writer import MapWriter
 from trt_frontend.places.matching.learned import open_matcher, require_matchable
-from trt_frontend.places.matching.overlap import Overlap, View, find_overlap
+from trt_frontend.places.matching.overlap import Comparer, Overlap, View, find_overlap
 from trt_frontend.places.odometry_check import OdometryCheck
 from trt_frontend.places.parameters import LoopParameters
 from trt_frontend.places.place_map import Place, PlaceMap, Trail
@@ -85,9 +85,8 @@ class LoopCloser:
     ) -> None:
         self.parameters = LoopParameters.create(dict(options, device=device))
         self.map = PlaceMap(self.parameters.max_memory_mb)
-        if self.parameters.device == "cuda":
-            choose_gpu("cuda", "Loop closure")
-        self.backend = "CPU"
+        backend = choose_gpu(self.parameters.device, "Loop closure")
+        self.backend, self._comparer = backend or "CPU", _cuda_comparer() if backend else None
         model, device = self.parameters.matcher_model, self.parameters.device
         self.matcher = open_matcher(model, device, precision, offline) if model else None
         self.ruled_out = 0
@@ -95,7 +94,7 @@ class LoopCloser:
         """Whether no frame is stored, as when localising."""
         self._cameras: dict[tuple[str, str], _Camera] = {}
         self._ranked: deque[tuple[FrameName, Place]] = deque(maxlen=_RANKS_REMEMBERED)
-        self._view_of = lru_cache(_CACHED_VIEWS)(_view_of)
+        self._view_of = lru_cache(_CACHED_VIEWS)(partial(_view_of, self._comparer))
 
     def add(
         self, frame: Keyframe, *, query: bool = True, store: bool = True, selected: bool = False
@@ -180,7 +179,7 @@ class LoopCloser:
         return camera
 
     def _prepared(self, frame: Keyframe) -> View:
-        return View(frame.take(slice(self.parameters.keyframe_keypoints)))
+        return View(frame.take(slice(self.parameters.keyframe_keypoints)), self._comparer)
 
     def _select(
         self, camera: _Camera, view: View, store: bool, selected: bool
@@ -254,8 +253,14 @@ class LoopCloser:
         return pose
 
 
-def _view_of(place: Place) -> View:
-    return View(place.keyframe)
+def _cuda_comparer() -> Comparer:
+    from trt_frontend.places.matching.cuda import CudaComparer  # which loads Numba
+
+    return CudaComparer()
+
+
+def _view_of(comparer: Comparer | None, place: Place) -> View:
+    return View(place.keyframe, comparer)
 
 
 def _trails_of(robot: str, cameras: dict[tuple[str, str], _Camera]) -> list[Trail]:

@@ -69,7 +69,7 @@ class Selector:
     def scene_of(self, view: View, *, is_earlier: bool = False) -> View:
         """Leave out the fixtures. What is rigid for one step says little of `is_earlier` views."""
         is_scene = self._is_scene(view.pixels, view.frame, _NONE if is_earlier else self._rigid)
-        return view if is_scene.all() else View(view.frame.take(is_scene))
+        return view if is_scene.all() else View(view.frame.take(is_scene), view.comparer)
 
     def _is_scene(self, pixels: Pixels, frame: Keyframe, rigid: Pixels) -> NDArray[np.bool_]:
         near = _count_near(pixels, rigid, _RIGID_RADIUS * frame.width_px)

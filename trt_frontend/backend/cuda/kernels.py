@@ -1,6 +1,7 @@
 """Load and launch the kernels of a .cu file. Use with the context current."""
 
 import copy
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -20,6 +21,15 @@ PIXEL_BLOCK = (32, 8)
 def pixel_grid(width: int, height: int) -> tuple[int, int]:
     """Return the grid of `PIXEL_BLOCK`s that gives every pixel a thread."""
     return -(-width // PIXEL_BLOCK[0]), -(-height // PIXEL_BLOCK[1])
+
+
+def defines_of(values: Mapping[str, Any]) -> dict[str, str]:
+    """Return the public constants among these that are numbers, for kernels."""
+    return {
+        name: repr(value)
+        for name, value in values.items()
+        if name.isupper() and name[0] != "_" and isinstance(value, int | float)
+    }
 
 
 def padded_channels(channels: int) -> int:

@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+from trt_frontend.backend.cuda.kernels import defines_of
 from trt_frontend.geometry import algebra
 from trt_frontend.odometry import measuring
 from trt_frontend.odometry.locating import fit
@@ -27,4 +28,4 @@ _NUMBERS = {name: value for module in _MODULES for name, value in vars(module).i
     "AFAR_STEPS": len(fit.FROM_AFAR_PX),
     "NEAR_STEPS": len(fit.FROM_NEAR_PX),
 }
-DEFINES = cuda.DEFINES | cuda.defines_of(_NUMBERS)
+DEFINES = cuda.DEFINES | defines_of(_NUMBERS)

@@ -11,14 +11,14 @@ from trt_frontend.places.kernels.bits import ROW_BITS, ones, rows_below
 
 Array = NDArray[Any]
 
-_LANES = 16
+LANES = 16
 ROW = (1 << ROW_BITS) - 1
-_FAR, _FURTHEST = 1 << 30, 1 << 62
-_MOST_ZOOM = 2.5
-_MOST_HYPOTHESES = 12
+FAR, _FURTHEST = 1 << 30, 1 << 62
+MOST_ZOOM = 2.5
+MOST_HYPOTHESES = 12
 # How far a neighbour may be from where a similarity puts it: pixels, and part of its distance.
-_SLACK_PX, _SLACK = 1.5, 0.12
-_SUPPORT = 5
+SLACK_PX, SLACK = 1.5, 0.12
+SUPPORT = 5
 _GRID = 67  # more cells than a frame is wide
 _nearest_by_lane = nibbles.nearest_by_lane if nibbles.IS_FASTER else bits.nearest_by_lane
 
@@ -29,7 +29,7 @@ def shortlists(first: Array, second: Array) -> Array:
 
     The result has a row for each offset. It holds distances, with rows in their low bits.
     """
-    lanes = min(_LANES, len(second))
+    lanes = min(LANES, len(second))
     nearest = _nearest_by_lane(first, second, lanes)
     return nearest[: lanes * len(first)].reshape(lanes, len(first))
 
@@ -66,11 +66,11 @@ def mutual_nearest(
         if claims[match] & ROW != i:
             matches[i] = -1
             continue
-        other = _FAR
+        other = FAR
         for lane in range(lanes):
             gap = pixels[np.uint16(listed[lane, i])] - pixels[match]
             is_other = gap.real**2 + gap.imag**2 > same_px**2
-            other = min(other, table[lane, i] if is_other else _FAR)
+            other = min(other, table[lane, i] if is_other else FAR)
         ratio = ((best[i] >> ROW_BITS) + 1) / (other + 1)
         ratios[i] = np.sqrt(ratio) if first.shape[1] else ratio
     return matches, ratios
@@ -86,9 +86,9 @@ def move_together(first: Array, second: Array, radius: float, same_px: float) ->
     agrees, is_far = np.empty(count, np.bool_), np.ones(count + 64, np.uint8)
     dx, dy = np.empty(count, np.float32), np.empty(count, np.float32)
     du, dv = np.empty(count, np.float32), np.empty(count, np.float32)
-    least, part = np.float32(_SLACK_PX**2), np.float32(_SLACK**2)
+    least, part = np.float32(SLACK_PX**2), np.float32(SLACK**2)
     x, y, u, v = first.real.copy(), first.imag.copy(), second.real.copy(), second.imag.copy()
-    inner, outer, zoom = np.float32(same_px**2), np.float32(radius**2), np.float32(_MOST_ZOOM**2)
+    inner, outer, zoom = np.float32(same_px**2), np.float32(radius**2), np.float32(MOST_ZOOM**2)
     for i in range(count):
         for j in range(count):
             a, b = (x[j] - x[i]) ** 2 + (y[j] - y[i]) ** 2, (u[j] - u[i]) ** 2 + (v[j] - v[i]) ** 2
@@ -106,7 +106,7 @@ def move_together(first: Array, second: Array, radius: float, same_px: float) ->
                 )
                 near, rows = near + 1, rows & rows - 1
         agrees[i] = False
-        for guess in range(0, near if near >= _SUPPORT else 0, 1 + near // _MOST_HYPOTHESES):
+        for guess in range(0, near if near >= SUPPORT else 0, 1 + near // MOST_HYPOTHESES):
             length = dx[guess] ** 2 + dy[guess] ** 2
             cosine = (du[guess] * dx[guess] + dv[guess] * dy[guess]) / length
             sine, support = (dv[guess] * dx[guess] - du[guess] * dy[guess]) / length, 0
@@ -114,9 +114,9 @@ def move_together(first: Array, second: Array, radius: float, same_px: float) ->
                 across = du[j] - cosine * dx[j] + sine * dy[j]
                 down = dv[j] - sine * dx[j] - cosine * dy[j]
                 support += across**2 + down**2 < least + part * (du[j] ** 2 + dv[j] ** 2)
-                if support == _SUPPORT:
+                if support == SUPPORT:
                     break
-            if support >= _SUPPORT:
+            if support >= SUPPORT:
                 agrees[i] = True
                 break
     return agrees

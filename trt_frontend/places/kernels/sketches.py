@@ -8,7 +8,7 @@ from llvmlite import ir
 from numba.extending import intrinsic
 from numpy.typing import NDArray
 
-from trt_frontend.compiled import compiled, part
+from trt_frontend.compiled import compiled
 from trt_frontend.places.kernels.bits import (
     array_of,
     count_ones,
@@ -76,14 +76,16 @@ def nearest(sketches: Array, starts: Array, table: Array, seats: Array) -> Array
 
 
 @compiled
-def evidence(sketches: Array, starts: Array, found: Array, query: Array, width: float) -> Array:
+def evidence(
+    sketches: Array, starts: Array, found: Array, bounds: Array, query: Array, width: float
+) -> Array:
     """For each sketch, the weight of the matches that share a shift, and that of the clear ones.
 
-    A match weighs by how much nearer it is than that keypoint's matches in the other sketches.
+    A match weighs by how much nearer it is than that keypoint's matches in the other sketches,
+    whose `limits` are the `bounds`.
     """
     count, size = found.shape
-    limits = _limits(found)
-    near, clear = limits[0], limits[1]
+    near, clear = bounds[0], bounds[1]
     sums, scale = np.zeros((2, count)), int(_BINS / 2 / width * (1 << 24))
     weights, bins = np.zeros(size + 64, np.uint8), np.empty(_BINS * (_BINS + 1) + 1, np.int32)
     for k in range(count):
@@ -111,8 +113,8 @@ def evidence(sketches: Array, starts: Array, found: Array, query: Array, width: 
     return sums
 
 
-@part
-def _limits(found: Array) -> Array:
+@compiled
+def limits(found: Array) -> Array:
     """For each keypoint, the distances below which a match is near, and clear."""
     count, size = found.shape
     totals, squares = np.zeros(size, np.float32), np.zeros(size, np.float32)
@@ -121,13 +123,13 @@ def _limits(found: Array) -> Array:
             distance = np.float32(found[k, i] >> ROW_BITS)
             totals[i] += distance
             squares[i] += distance * distance
-    limits = np.empty((2, size), np.int16)
+    own = np.empty((2, size), np.int16)
     for i in range(size):
         mean = totals[i] / count
         sigma = np.sqrt(max(squares[i] / count - mean * mean, 0))
-        limits[0, i] = int(mean - _NEAR_SIGMAS * sigma + 0.5)
-        limits[1, i] = int(mean - _CLEAR_SIGMAS * sigma + 0.5)
-    return limits
+        own[0, i] = int(mean - _NEAR_SIGMAS * sigma + 0.5)
+        own[1, i] = int(mean - _CLEAR_SIGMAS * sigma + 0.5)
+    return own
 
 
 def _compared(_: Any, least: Any, table: Any, cell: Any, codes: Any, row: Any) -> Any:

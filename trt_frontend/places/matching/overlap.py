@@ -36,11 +36,26 @@ class Areas(NamedTuple):
     is_unmatched: NDArray[np.bool_]
 
 
-class View:
-    """A frame, prepared for matching."""
+class Limits(NamedTuple):
+    """A keypoint further than the first is another corner, and a match nearer than the second is
+    no neighbour. A neighbourhood's radius is the third, over the root of the number of matches.
+    """
 
-    def __init__(self, frame: Keyframe) -> None:
-        self.frame = frame
+    other_corner_px: float
+    same_px: float
+    reach_px: float
+
+
+Compared = tuple[NDArray[np.intp], NDArray[np.intp], NDArray[np.float32]]
+"""The rows that match in each of two views, and their distances over the next corner's."""
+Comparer = Callable[["View", "View", Limits], Compared]
+
+
+class View:
+    """A frame, prepared for matching. Its `comparer` matches it, or else the CPU."""
+
+    def __init__(self, frame: Keyframe, comparer: Comparer | None = None) -> None:
+        self.frame, self.comparer = frame, comparer
         self.pixels = np.ascontiguousarray(frame.pixels, np.float32).view(np.complex64)[:, 0]
         is_binary = frame.descriptors.dtype == np.uint8
         self.exact = np.empty((0, 0), np.int8) if is_binary else frame.descriptors.copy()
@@ -147,24 +162,36 @@ def find_overlap(first: View, second: View) -> Overlap:
     if min(len(first.frame), len(second.frame)) < _FEWEST:
         none = np.empty(0, np.intp)
         return Overlap((first, second), none, none, np.empty(0, np.float32))
+    rows, others, ratios = (first.comparer or compare)(first, second, _limits(first, second))
+    weights = ((_UNCLEAR_RATIO - ratios) / (_UNCLEAR_RATIO - _CLEAR_RATIO)).clip(0, 1)
+    return Overlap((first, second), rows, others, weights)
+
+
+def compare(first: View, second: View, limits: Limits) -> Compared:
     listed = kernels.matching.shortlists(first.codes, second.codes)
-    same_px = max(CORNER_CELL * second.frame.width_px, _SAME_CORNER_PX)
     nearest, ratios = kernels.matching.mutual_nearest(
-        listed, first.exact, second.exact, second.pixels, same_px
+        listed, first.exact, second.exact, second.pixels, limits.other_corner_px
     )
     (rows,) = (nearest >= 0).nonzero()
-    weights = ((_UNCLEAR_RATIO - ratios[rows]) / (_UNCLEAR_RATIO - _CLEAR_RATIO)).clip(0, 1)
-    return coherent(Overlap((first, second), rows, nearest[rows], weights))
+    rows = rows[_move_together(first.pixels[rows], second.pixels[nearest[rows]], limits)]
+    return rows, nearest[rows], ratios[rows]
 
 
 def coherent(matches: Overlap) -> Overlap:
     ours, theirs = matches.views
-    width = max(ours.frame.width_px, theirs.frame.width_px)
-    radius = width * _NEIGHBOURHOOD / max(len(matches.first), 1) ** 0.5
     pixels = ours.pixels[matches.first], theirs.pixels[matches.second]
-    return matches.take(
-        kernels.matching.move_together(*pixels, radius, max(_SAME_CORNER_PX, width / 100))
-    )
+    return matches.take(_move_together(*pixels, _limits(ours, theirs)))
+
+
+def _limits(first: View, second: View) -> Limits:
+    width = max(first.frame.width_px, second.frame.width_px)
+    other_corner_px = max(CORNER_CELL * second.frame.width_px, _SAME_CORNER_PX)
+    return Limits(other_corner_px, max(_SAME_CORNER_PX, width / 100), width * _NEIGHBOURHOOD)
+
+
+def _move_together(first: NDArray[Any], second: NDArray[Any], limits: Limits) -> NDArray[np.bool_]:
+    radius_px = limits.reach_px / max(len(first), 1) ** 0.5
+    return kernels.matching.move_together(first, second, radius_px, limits.same_px)
 
 
 def _undistorted(frame: Keyframe) -> NDArray[np.float32]:

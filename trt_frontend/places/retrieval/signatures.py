@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 from trt_frontend.places import kernels
 from trt_frontend.places.matching.codes import CODE_BYTES
 from trt_frontend.places.retrieval.cells import centres_of, nearest_cells
+from trt_frontend.places.retrieval.threads import in_parts
 
 Array = NDArray[Any]
 
@@ -24,6 +25,7 @@ BYTES = CELLS * (CODE_BYTES + _OUTLINE_BYTES + 1)
 _CLEAR = 0.7
 _CODES_FOR_AXES = 20_000
 _MOST_RANKED = 2000
+_OUTLINES_A_THREAD = 2000
 
 
 class Signatures:
@@ -65,7 +67,10 @@ class Signatures:
         signature, outline, _ = self._of(codes, cells)
         slots = np.flatnonzero(self._is_held)
         in_use = self._outlines[: slots.max(initial=0) + 1]
-        scores = kernels.signatures.outline_likeness(in_use, *outline)
+        likeness = kernels.signatures.outline_likeness
+        scores = np.concatenate(
+            in_parts(len(in_use), lambda part: likeness(in_use[part], *outline), _OUTLINES_A_THREAD)
+        )
         if len(slots) > _MOST_RANKED:
             slots = slots[np.argpartition(-scores[slots], _MOST_RANKED)[:_MOST_RANKED]]
         slots = slots[np.argsort(-scores[slots])]

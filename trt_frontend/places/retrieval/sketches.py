@@ -13,9 +13,12 @@ from numpy.typing import NDArray
 
 from trt_frontend.places import kernels
 from trt_frontend.places.retrieval.signatures import CELLS
+from trt_frontend.places.retrieval.threads import in_parts
 
 Array = NDArray[Any]
 Sketch = NDArray[np.uint16]
+
+_SKETCHES_A_THREAD = 25
 
 
 def sketch_of(codes: Array, cells: Array, pixels: Array) -> Sketch:
@@ -31,10 +34,16 @@ def sketch_of(codes: Array, cells: Array, pixels: Array) -> Sketch:
 def leads(query: Sketch, cells: Array, sketches: Sequence[Sketch]) -> NDArray[np.float64]:
     """How far each stands out from the rest, in median deviations. `cells` are the query's."""
     layout = kernels.sketches
-    joined, starts = np.concatenate(sketches), np.cumsum([0, *map(len, sketches)])
-    found = layout.nearest(joined, starts, *layout.seated(query, cells[: len(query)], CELLS))
+    seats = layout.seated(query, cells[: len(query)], CELLS)
+
+    def match(part: slice) -> tuple[Array, Array, Array]:
+        joined, starts = np.concatenate(sketches[part]), np.cumsum([0, *map(len, sketches[part])])
+        return joined, starts, layout.nearest(joined, starts, *seats)
+
+    parts = in_parts(len(sketches), match, _SKETCHES_A_THREAD)
+    limits = layout.limits(np.concatenate([found for *_, found in parts]))
     width = max(1.0, *(float(np.ptp(query[:, axis])) for axis in (layout.X, layout.Y)))
-    sums = layout.evidence(joined, starts, found, query, width)
+    sums = np.hstack([layout.evidence(*each, limits, query, width) for each in parts])
     sums -= _medians(sums)
     return np.asarray((sums / np.maximum(_medians(np.abs(sums)), 1)).max(axis=0))
 

@@ -2,7 +2,7 @@
 
 import struct
 from collections import deque
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from itertools import accumulate
 from pathlib import Path
 from typing import Any
@@ -12,22 +12,12 @@ from numpy.typing import NDArray
 from trt_frontend.backend.cuda.driver import gpu
 from trt_frontend.backend.cuda.frames import Frame, Uploads
 from trt_frontend.backend.cuda.jobs import Job, Plan, Queue, Stage
-from trt_frontend.backend.cuda.kernels import Kernels
+from trt_frontend.backend.cuda.kernels import Kernels, defines_of
 from trt_frontend.compiled import brief
 from trt_frontend.tracking.flow import cuda_pyramids, method
 from trt_frontend.tracking.flow.cuda_pyramids import Pyramid, PyramidBuilder
 from trt_frontend.tracking.flow.method import MAX_CAMERAS, Searches
 from trt_frontend.tracking.lens import NODES
-
-
-def defines_of(values: Mapping[str, Any]) -> dict[str, str]:
-    """Return the public constants among these that are numbers, for kernels."""
-    return {
-        name: repr(value)
-        for name, value in values.items()
-        if name.isupper() and name[0] != "_" and isinstance(value, int | float)
-    }
-
 
 _SEARCH_THREADS = 96
 SOURCE = Path(__file__).with_name("flow.cu")
