@@ -58,14 +58,20 @@ def _score(pixels: Pixels, start: int, pitch: int, scores: Pixels) -> None:
     for x in range(len(scores)):
         at = start + x
         ring = _half_ring(pixels, at, pitch, 1) + _half_ring(pixels, at, pitch, -1)
-        brightest = darkest = centre = pixels[np.uintp(at)]
-        for _ in range(8):
-            brightest = max(
-                brightest, min(_least(ring[1:]), _least(ring[5:]), max(ring[0], ring[9]))
-            )
-            darkest = min(darkest, max(_most(ring[1:]), _most(ring[5:]), min(ring[0], ring[9])))
-            ring = ring[2:] + ring[:2]
+        centre = pixels[np.uintp(at)]
+        # Written out, since with Python 3.10's bytecode a loop here would not be unrolled.
+        half = _turned(_turned(_turned(_turned((ring, centre, centre)))))
+        _, brightest, darkest = _turned(_turned(_turned(_turned(half))))
         scores[x] = max(np.uint8(brightest - centre), np.uint8(centre - darkest))
+
+
+@inner
+def _turned(state: tuple[Any, Any, Any]) -> tuple[Any, Any, Any]:
+    """Take in the arcs from a ring's first two places, and turn the ring by those."""
+    ring, brightest, darkest = state
+    brightest = max(brightest, min(_least(ring[1:]), _least(ring[5:]), max(ring[0], ring[9])))
+    darkest = min(darkest, max(_most(ring[1:]), _most(ring[5:]), min(ring[0], ring[9])))
+    return ring[2:] + ring[:2], brightest, darkest
 
 
 @inner
