@@ -11,7 +11,7 @@ __device__ inline void report(const Found& found, Search& search) {
 extern "C" __global__ void __launch_bounds__(SEARCH_THREADS) follow(const Batches* job) {
   for (int row = blockIdx.x; row < job->count(); row += gridDim.x) {
     Search& s = job->search(row);
-    report(s.source ? find(s.source, s.target, s.point, s.warp, s.likely, s.rough) : Found{LOST}, s);
+    report(find(s.source, s.target, s.point, s.warp, s.likely, s.rough), s);
   }
 }
 

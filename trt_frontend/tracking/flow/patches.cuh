@@ -204,10 +204,11 @@ __device__ __noinline__ Found find(const Pyramid* source, const Pyramid* target,
   float2 found = LOST;
   float3 spread = {};
   float best = -1;
+  if (!source) return {found, {1, 0, 0, 1}, best, spread};
 #pragma unroll 1
   for (int is_rough = 0; is_rough < 2; is_rough++) {
     float2 guess = is_rough ? rough : likely;
-    if (!source || best >= float(SURE_CORRELATION) || !isfinite(guess.x)) continue;
+    if (best >= float(SURE_CORRELATION) || !isfinite(guess.x)) continue;
     float correlation =
         attempt(*source, *target, point, warp, is_rough ? LEVELS : FINE_LEVELS, guess);
     if (correlation > best) found = guess, best = correlation;
