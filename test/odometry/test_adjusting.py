@@ -7,7 +7,14 @@ import pytest
 from support.measurements import NOISE_PX, ROUND, in_frame, rows_of
 
 from trt_frontend.geometry.algebra import moved, step_between
-from trt_frontend.odometry.adjusting import normal_equations, packing, solver, task, uncertainty
+from trt_frontend.odometry.adjusting import (
+    motions,
+    normal_equations,
+    packing,
+    solver,
+    task,
+    uncertainty,
+)
 from trt_frontend.odometry.frame import RigFrame, layout_of
 from trt_frontend.odometry.locating.fit import locate
 from trt_frontend.odometry.measuring import Measurements
@@ -330,3 +337,15 @@ def test_the_uncertainty_is_that_of_the_inverse(calibration):
 def test_an_adjustment_releases_the_gil():
     assert task.carry_out.targetoptions["nogil"]
     assert task.carry_out.targetoptions["nopython"]
+
+
+def test_eliminating_motions_first_gives_the_whole_systems_step():
+    random = np.random.default_rng(0)
+    jacobian = random.normal(size=(60, 12)) * (random.random((60, 12)) < 0.3)
+    hessian, gradient = jacobian.T @ jacobian + np.eye(12), random.normal(size=12)
+    expected, gone = np.linalg.solve(hessian, -gradient), np.array([7, 2, 9])
+    eliminated, step = motions.eliminate(hessian, gradient, gone), np.zeros(12)
+    left = np.setdiff1d(np.arange(12), gone)
+    step[left] = np.linalg.solve(hessian[np.ix_(left, left)], -gradient[left])
+    motions.complete(step, eliminated)
+    assert step == pytest.approx(expected, abs=1e-6)

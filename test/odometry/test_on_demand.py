@@ -139,6 +139,7 @@ import runpy, numba.core.dispatcher
 own = runpy.run_path({__file__!r})
 frontend = own["Frontend"](own["SMALL_ROOM"].rig, device={device!r})
 frontend.tracker.warm_up()
+own["images"](0)  # which the CPU's ORB describes, on any device
 numba.core.dispatcher.Dispatcher._compile_for_args = lambda function, *_: print(function)
 print(sum(bool(each.odometry) for each in own["play"](frontend, [*range(0, 44, 2), None, 3, 4])))
 """
@@ -147,18 +148,21 @@ print(sum(bool(each.odometry) for each in own["play"](frontend, [*range(0, 44, 2
 
 
 @pytest.mark.gpu
-def test_an_ordinary_frame_waits_once_and_no_frame_allocates(monkeypatch):
-    frontend, calls, waits = Frontend(SMALL_ROOM.rig, device="cuda"), Counter(), []
+def test_an_ordinary_frame_is_one_launch_and_one_wait_and_no_frame_allocates(monkeypatch):
+    frontend, calls, costs = Frontend(SMALL_ROOM.rig, device="cuda"), Counter(), []
     play(frontend, range(20))
     frontend.tracker.reset()
-    function = driver._function
+    function, was_keyframe = driver._function, False
     monkeypatch.setattr(driver, "_function", lambda name: calls.update([name]) or function(name))
     for number in range(20):
-        if frontend.process(number * STEP_NS, images(number)).features[0] is None:
-            waits.append(calls["cuStreamSynchronize"])
-        del calls["cuStreamSynchronize"]
-    assert len(waits) > 5
-    assert set(waits) == {1}
+        is_keyframe = frontend.process(number * STEP_NS, images(number)).features[0] is not None
+        launches, waits = (calls.pop(name, 0) for name in ("cuGraphLaunch", "cuStreamSynchronize"))
+        if number > 1 and not is_keyframe:  # the first motion is found on the host
+            costs.append((launches, waits, was_keyframe))
+        was_keyframe = is_keyframe
+    assert len(costs) > 5
+    # The frame after a keyframe may also wait for that one's adjustment.
+    assert set(costs) - {(1, 1, True), (1, 2, True)} == {(1, 1, False)}
     assert not [name for name in calls if "Alloc" in name or "Instantiate" in name]
 
 

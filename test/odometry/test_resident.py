@@ -81,7 +81,6 @@ def assert_alike(ours, theirs, sigmas=0.05):
             assert (a is None) == (b is None)
             shared += [share_alike(a, b)] if a else []
         assert one.track_count == len(one.tracks)
-    print(np.round(gaps, 3), np.round(shared, 2))
     assert np.median(gaps) < sigmas
     assert max(gaps) < 1
     assert np.mean(shared) > 0.9
@@ -109,7 +108,6 @@ def test_it_gives_what_the_host_gives(name):
         stay = odometry._stay
         ours.append(frontend.process(shot))
         keyframes += bool(stay and stay is odometry._stay and not odometry._served)
-    print(keyframes)
     assert keyframes >= SLOTS
     assert bool(ours[-1].inertial) == bool(rig.imu)
     assert_alike(ours, [twin.process(shot) for shot in shots])

@@ -10,6 +10,7 @@ from trt_frontend import Camera, Frontend, Observation, OrbExtractor, Rig
 from trt_frontend.geometry.poses import exp_rotation, make_pose
 from trt_frontend.geometry.rig import CalibrationUncertainty, Imu
 from trt_frontend.recordings import open_recording
+from trt_frontend.recordings.calibration.checks import watch
 from trt_frontend.recordings.calibration.checks.matches import agreement
 from trt_frontend.recordings.calibration.checks.numbers import rig_doubts
 from trt_frontend.recordings.calibration.checks.watch import StereoWatch
@@ -114,6 +115,20 @@ def test_the_watch_forgives_one_frame_and_finds_a_fault_that_comes_later():
     *_, (problem,) = [watch.problems(rig, late) for _ in range(100)]
     assert re.match("cam0 and cam1: .*same moment", problem)
     assert not [watch.problems(rig, good) for _ in range(1000)][-1]
+
+
+@pytest.mark.parametrize("shift_px", [0, 6])
+def test_the_trackers_matches_spare_a_later_look_unless_a_camera_has_moved(
+    shift_px, monkeypatch, caplog
+):
+    (lefts, rights, cameras), looks = room(), []
+    monkeypatch.setattr(watch, "agreement", lambda *given: looks.append(1) or agreement(*given))
+    with Frontend(Rig(cameras), device="cpu", every_frame=True) as frontend:
+        for number in range(60):
+            index = abs(number % 8 - 4)
+            right = np.roll(rights[index], shift_px * (number > 10), axis=0)
+            frontend.process(number * 10**8, [lefts[index], right])
+    assert (len(looks) > 1) == ("cam0 and cam1" in caplog.text) == bool(shift_px)
 
 
 def test_the_front_end_warns_once_of_swapped_cameras(caplog):
