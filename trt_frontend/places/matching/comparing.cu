@@ -24,14 +24,17 @@ struct Job {  // _JOB in cuda.py
 extern "C" __global__ void list_nearest(const Job* __restrict__ job) {
   const Side first = job->first, second = job->second;
   const int lanes = min(second.count, (long long)LANES), length = job->exact_length;
-  for (int n = blockIdx.x * blockDim.x + threadIdx.x; n < first.count * lanes; n += gridDim.x * blockDim.x) {
+  for (int n = blockIdx.x * blockDim.x + threadIdx.x; n < first.count * lanes;
+       n += gridDim.x * blockDim.x) {
     const int i = n / lanes;
-    const u64 a = first.codes[i][0], b = first.codes[i][1], c = first.codes[i][2], d = first.codes[i][3];
+    const u64 a = first.codes[i][0], b = first.codes[i][1], c = first.codes[i][2],
+              d = first.codes[i][3];
     u32 nearest = ~0u;
 #pragma unroll 4
     for (int j = n % lanes; j < second.count; j += lanes) {
       const u64* code = second.codes[j];
-      const u32 bits = __popcll(a ^ code[0]) + __popcll(b ^ code[1]) + __popcll(c ^ code[2]) + __popcll(d ^ code[3]);
+      const u32 bits = __popcll(a ^ code[0]) + __popcll(b ^ code[1]) + __popcll(c ^ code[2]) +
+                       __popcll(d ^ code[3]);
       nearest = min(nearest, bits << 16 | j);
     }
     const int j = nearest & 0xffff;
@@ -47,7 +50,8 @@ extern "C" __global__ void list_nearest(const Job* __restrict__ job) {
 
 extern "C" __global__ void match_mutually(const Job* __restrict__ job) {
   const int lanes = min(job->second.count, (long long)LANES);
-  for (int i = blockIdx.x * blockDim.x + threadIdx.x; i < job->first.count; i += gridDim.x * blockDim.x) {
+  for (int i = blockIdx.x * blockDim.x + threadIdx.x; i < job->first.count;
+       i += gridDim.x * blockDim.x) {
     const int2* listed = job->listed + i * lanes;
     int2 best = listed[0];
     for (int lane = 1; lane < lanes; lane++)
@@ -98,12 +102,15 @@ extern "C" __global__ void __launch_bounds__(32) move_together(const Job* __rest
     int support = 0;
     if (const int guess = lane * (1 + near / MOST_HYPOTHESES); guess < near) {
       const auto [x, y, u, v] = ways[guess];
-      const float cosine = (u * x + v * y) / (x * x + y * y), sine = (v * x - u * y) / (x * x + y * y);
+      const float cosine = (u * x + v * y) / (x * x + y * y),
+                  sine = (v * x - u * y) / (x * x + y * y);
       for (int j = 0; j < near && support < SUPPORT; j++) {
         const float4 way = ways[j];
-        const float across = way.z - cosine * way.x + sine * way.y, down = way.w - sine * way.x - cosine * way.y;
-        support += across * across + down * down <
-                   float(SLACK_PX * SLACK_PX) + float(SLACK * SLACK) * (way.z * way.z + way.w * way.w);
+        const float across = way.z - cosine * way.x + sine * way.y,
+                    down = way.w - sine * way.x - cosine * way.y;
+        support +=
+            across * across + down * down <
+            float(SLACK_PX * SLACK_PX) + float(SLACK * SLACK) * (way.z * way.z + way.w * way.w);
       }
     }
     if (__any_sync(~0u, support >= SUPPORT) && !lane) job->agrees[i] = true;

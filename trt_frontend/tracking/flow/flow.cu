@@ -125,7 +125,8 @@ __device__ float read_patch(const Scan& scan, float* values) {
 #pragma unroll
   for (int first = 0; first < SIZE; first += 32)
     if (const int i = first + threadIdx.x; i < SIZE) {
-      values[i] = sample(source, point, scan.warp, i % SCAN_WINDOW - REACH, i / SCAN_WINDOW - REACH) - 128;
+      values[i] =
+          sample(source, point, scan.warp, i % SCAN_WINDOW - REACH, i / SCAN_WINDOW - REACH) - 128;
       sums[0] += values[i], sums[1] = fmaf(values[i], values[i], sums[1]);
     }
   const float own = warp_sums<2>(sums, 0), sum = __shfl_sync(~0u, own, 0);
@@ -143,7 +144,9 @@ __device__ inline float score_at(Plane target, float2 place, const float* values
 #pragma unroll 2
   for (int y = 0; y <= SCAN_WINDOW; y++) {
     const u8* row = target.pixels + min(max(top + y, 0), target.height - 1) * target.width;
-    const auto pixel = [&](int x) { return __ldg(row + min(max(left + x, 0), target.width - 1)) - 128.f; };
+    const auto pixel = [&](int x) {
+      return __ldg(row + min(max(left + x, 0), target.width - 1)) - 128.f;
+    };
 #pragma unroll
     for (int x = 0; x < SCAN_WINDOW; x++) {
       const float level = fmaf(pixel(x + 1) - pixel(x), right, pixel(x));

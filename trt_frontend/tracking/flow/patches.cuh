@@ -175,7 +175,8 @@ __device__ float align_back(Plane source, Plane target, float2 point, float4& wa
     const float scale = rsqrtf(squared_norm(sums[7], sums[8]));
     correlation = fminf(sums[6] * scale * inverse_norm, 1);
 #pragma unroll
-    for (int i = 0; i < 6; i++) step[i] = fmaf(-norm * scale, sums[i], own[i] - stiffness * change[i]);
+    for (int i = 0; i < 6; i++)
+      step[i] = fmaf(-norm * scale, sums[i], own[i] - stiffness * change[i]);
     substitute(hessian, step);
 #pragma unroll
     for (int i = 2; i < 6; i++) change[i] += step[i], bend += step[i] * step[i];

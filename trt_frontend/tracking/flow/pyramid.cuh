@@ -83,13 +83,15 @@ extern "C" __global__ void __launch_bounds__(CONTRAST_THREADS)
   sum_windows<INNER>([&](int x, int y) { return grey[y][x]; },
                      [&](int x, int y, int sum) {
                        const int mean = (sum + MEAN_AREA / 2) / MEAN_AREA;
-                       centred[y][x] = min(max(grey[y + MARGIN / 2][x + MARGIN / 2] - mean, -128), 127);
+                       centred[y][x] =
+                           min(max(grey[y + MARGIN / 2][x + MARGIN / 2] - mean, -128), 127);
                      });
   sum_windows<TILE>([&](int x, int y) { return abs(centred[y][x]); },
                     [&](int x, int y, int sum) {
                       if (left + x >= level.width || top + y >= level.height) return;
                       const float spread = max(sum, LEAST_CONTRAST * MEAN_AREA);
-                      const int value = centred[y + MARGIN / 2][x + MARGIN / 2] * (CONTRAST * MEAN_AREA);
+                      const int value =
+                          centred[y + MARGIN / 2][x + MARGIN / 2] * (CONTRAST * MEAN_AREA);
                       const int at = (top + y) * level.width + left + x;
                       target[at] = min(max(__float2int_rn(value / spread) + 128, 0), 255);
                       if (!blockIdx.z) plain[at] = grey[y + MARGIN][x + MARGIN];

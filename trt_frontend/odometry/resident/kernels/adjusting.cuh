@@ -120,7 +120,8 @@ extern "C" __global__ void __launch_bounds__(THREADS) descend(const Task* task, 
   const double* sums = block_sums(own);
   const double gain = sums[0] / fmax(sums[1], 1.) * task->free + take_step(map, *task, 0);
   if (threadIdx.x == 0)
-    *task->is_settled = task->scale_px(pass) == task->scale_px(FINAL) && gain < SETTLED * task->free;
+    *task->is_settled =
+        task->scale_px(pass) == task->scale_px(FINAL) && gain < SETTLED * task->free;
 }
 
 // One block takes the `correcting_step`, while another finds the `uncertainty`.
@@ -158,9 +159,11 @@ __device__ inline void put_sensitivities(const Map& map, const Task& task, int n
       const int column = task.uncertain[first];
 #pragma unroll
       for (int i = 0; i < 6; i++)
-        if (slots >> column / 6 & 1) pull = plus(pull, -follows[first + i], b.coupling(column + i, n));
+        if (slots >> column / 6 & 1)
+          pull = plus(pull, -follows[first + i], b.coupling(column + i, n));
     }
-    Rows<Vector>{known.sensitivities + 3 * errors * n}.store(errors, j, own.whitener.step_for(pull));
+    Rows<Vector>{known.sensitivities + 3 * errors * n}.store(errors, j,
+                                                             own.whitener.step_for(pull));
   }
 }
 
@@ -186,7 +189,8 @@ __device__ inline void sort_out(const Map& map, const Task& task, int n) {
   }
 }
 
-extern "C" __global__ void __launch_bounds__(32 * SLOTS) conclude(const Task* __restrict__ task, MAP) {
+extern "C" __global__ void __launch_bounds__(32 * SLOTS)
+    conclude(const Task* __restrict__ task, MAP) {
   const Bundle b = bundle_of(map, *task);
   FOR_EACH_LANDMARK(n, b) {
     const Vector parameters = take(b, n, task->corrected ? map.step : nullptr, true);

@@ -59,7 +59,9 @@ __device__ inline double error_of(const Map& map, const Step& step, const Track&
 // A landmark that several cameras find is the first one's.
 extern "C" __global__ void judge_found_again(const Step* __restrict__ step, MAP) {
   const int count = map.state->landmarks;
-  const auto is_sure = [&](int n) { return map.searches[n].found.correlation >= float(SURE_LIKENESS); };
+  const auto is_sure = [&](int n) {
+    return map.searches[n].found.correlation >= float(SURE_LIKENESS);
+  };
   FOR_EACH(n, map.cameras * count) {
     const int camera = n / count, row = n % count;
     bool is_found = is_sure(n);

@@ -208,8 +208,9 @@ __device__ inline void report_sensitivity(const Map& map, const Step& step, int 
       for (int i = 0; i < 6; i++) hessian[i] = fma(slope, line.by_pose(i), hessian[i]);
     };
     if (const int cell = map.fit_cells[own.row * map.cameras + camera])
-      for_each_line(map.sights.load(room, room - cell), Geometry(prior.frame, point.parameters, pose),
-                    ROBUST_SCALE * step.sigma_px, step.sigma_px, add);
+      for_each_line(map.sights.load(room, room - cell),
+                    Geometry(prior.frame, point.parameters, pose), ROBUST_SCALE * step.sigma_px,
+                    step.sigma_px, add);
 #pragma unroll
     for (int i = 0; i < 6; i++) hessian[i] += dot(point.follows[i], pull);
   }

@@ -17,7 +17,8 @@ extern "C" __global__ void aim_onwards(const Step* __restrict__ step, MAP) {
     const auto [camera, row] = Place(counts, n);
     const Track& track = map.own(step->table, camera)[row];
     const Pose then = pose_at(step->last_pose) * pose_at(step->last_mounts[camera]);
-    const double inverse = inverse_range(map, *step, map.index().row_of(track.label), then.at).value;
+    const double inverse =
+        inverse_range(map, *step, map.index().row_of(track.label), then.at).value;
     map.searches[n] = aimed(track, inverse, between(step->camera(camera), then), map.lenses[camera],
                             step->targets[camera], true);
   }

@@ -15,14 +15,17 @@ __device__ inline void keep_lent(const Map& map, const Step& step) {
   const bool* agrees = map.agrees + sum_of(map.state->own[step.table]);
   const int count = compact(
       map.state->lent, [&](int n) { return agrees[n] && map.agrees[map.lenders[n]]; },
-      [&](int n, int place) { order[place] = n, map.is_lent[map.index().row_of(map.lent[n].label)] = step.number; });
+      [&](int n, int place) {
+        order[place] = n, map.is_lent[map.index().row_of(map.lent[n].label)] = step.number;
+      });
   copy_tracks(map.borrowed(1), count, [&](int n) { return map.lent + order[n]; });
   if (threadIdx.x == 0) map.state->borrowed[1] = count;
 }
 
 // A block writes one camera's next table: as `Seen.split`, `renewal.thinned` and `Associator.keep`.
 // A keyframe does it again, after the second fit, with the landmarks that were found again.
-extern "C" __global__ void __launch_bounds__(WIDE) keep(const Step* __restrict__ job, MAP, int is_keyframe) {
+extern "C" __global__ void __launch_bounds__(WIDE)
+    keep(const Step* __restrict__ job, MAP, int is_keyframe) {
   const Step& step = *job;
   State& state = *map.state;
   const Landmarks& known = map.sets[step.side];
@@ -83,7 +86,8 @@ extern "C" __global__ void __launch_bounds__(WIDE) keep(const Step* __restrict__
 }
 
 // Writes the frame's tracks to the host, as snapshots.py reads them. A warp takes one.
-__device__ inline void write_snapshot(const Map& map, const Step& step, int what, int block, int blocks) {
+__device__ inline void write_snapshot(const Map& map, const Step& step, int what, int block,
+                                      int blocks) {
   const State& state = *map.state;
   const int *counts = state.own[1 - step.table], own = sum_of(counts), warps = blockDim.x / 32;
   const int count = own + sum_of(state.borrowed);
@@ -95,13 +99,15 @@ __device__ inline void write_snapshot(const Map& map, const Step& step, int what
     return n < own ? map.own(1 - step.table, camera)[row] : map.borrowed(camera)[row];
   };
   // The ranges go to the last blocks, which are the ones with no track to copy.
-  for (int n = (blocks - 1 - block) * blockDim.x + threadIdx.x; n < count; n += blocks * blockDim.x) {
+  for (int n = (blocks - 1 - block) * blockDim.x + threadIdx.x; n < count;
+       n += blocks * blockDim.x) {
     const Track& track = track_at(n);
     const int camera = (n < own ? Place(counts, n) : Place(state.borrowed, n - own)).camera;
     const Vector from = (pose_at(state.fit.pose) * pose_at(step.mounts[camera])).at;
     const auto [value, sigma] = inverse_range(map, step, map.index().row_of(track.label), from);
     const int sampled = n < counts[0] && what != RENEWED ? map.orders[n] : n;
-    inverse_ranges[n] = step.has_depth && n < counts[0] ? map.inverse_depths[sampled] * track.fan.centre.z
+    inverse_ranges[n] = step.has_depth && n < counts[0]
+                            ? map.inverse_depths[sampled] * track.fan.centre.z
                         : step.gives_ranges && value > SIGNIFICANT * sigma ? value
                                                                            : NOT_A_NUMBER;
   }
@@ -112,12 +118,15 @@ __device__ inline void write_snapshot(const Map& map, const Step& step, int what
   }
 }
 
-// The last kernel of a job. Its first `columns` of blocks report the fit's sensitivity, and the next
-// one the state. Any others write `what` tracks there are.
+// The last kernel of a job. Its first `columns` of blocks report the fit's sensitivity, and the
+// next one the state. Any others write `what` tracks there are.
 extern "C" __global__ void __launch_bounds__(THREADS)
     report(const Step* __restrict__ step, MAP, int columns, int what) {
   constexpr int FIRST = sizeof(State::sensitivity) / 8;
   if (blockIdx.x < columns) report_sensitivity(map, *step, blockIdx.x);
-  else if (blockIdx.x > columns) write_snapshot(map, *step, what, blockIdx.x - columns - 1, gridDim.x - columns - 1);
-  else IN_BLOCK(i, sizeof(State) / 8 - FIRST) ((u64*)map.report)[FIRST + i] = ((u64*)map.state)[FIRST + i];
+  else if (blockIdx.x > columns)
+    write_snapshot(map, *step, what, blockIdx.x - columns - 1, gridDim.x - columns - 1);
+  else
+    IN_BLOCK(i, sizeof(State) / 8 - FIRST)((u64*)map.report)[FIRST + i] =
+        ((u64*)map.state)[FIRST + i];
 }

@@ -6,7 +6,8 @@
 extern "C" __global__ void measure_keyframe(const Task* __restrict__ task, MAP) {
   const Step& step = task->frame;
   const State& state = *map.state;
-  const int *counts = state.own[1 - step.table], own = sum_of(counts), count = own + sum_of(state.borrowed);
+  const int *counts = state.own[1 - step.table], own = sum_of(counts),
+            count = own + sum_of(state.borrowed);
   FOR_EACH(n, map.slot_room) {
     const int m = task->newest * map.slot_room + n;
     map.view_labels[m] = -1;
@@ -21,7 +22,8 @@ extern "C" __global__ void measure_keyframe(const Task* __restrict__ task, MAP) 
 }
 
 // As `Landmarks.with_new`, in one block. Until the end, a rho is kept times its information.
-extern "C" __global__ void __launch_bounds__(512) add_landmarks(const Task* __restrict__ task, MAP) {
+extern "C" __global__ void __launch_bounds__(512)
+    add_landmarks(const Task* __restrict__ task, MAP) {
   const Step& step = task->frame;
   State& state = *map.state;
   const Landmarks& known = map.sets[step.side];
@@ -35,7 +37,8 @@ extern "C" __global__ void __launch_bounds__(512) add_landmarks(const Task* __re
         const double* measured = row_at(n);
         const Pose camera = step.camera(map.view_cameras[first + n]);
         const Vector ahead = camera.out_of(vector_at(measured + 6));
-        Vector across = cross(ahead, fabs(ahead.x) < fabs(ahead.y) ? Vector{1, 0, 0} : Vector{0, 1, 0});
+        Vector across =
+            cross(ahead, fabs(ahead.x) < fabs(ahead.y) ? Vector{1, 0, 0} : Vector{0, 1, 0});
         across = rsqrt(dot(across, across)) * across;
         const Vector down = cross(ahead, across);
         for (int i = 0; i < 3; i++)
@@ -43,7 +46,8 @@ extern "C" __global__ void __launch_bounds__(512) add_landmarks(const Task* __re
                   ((double2*)known.frames)[6 * row + 2 * i + 1] = {ahead[i], camera.at[i]};
         const double root = measured[INVERSE_RANGE + 1] / FIRST_SIGMA_PX, weight = root * root;
         const double pull = weight ? weight * measured[INVERSE_RANGE] : 0;
-        ((Vector*)known.parameters)[row] = {0, 0, state.median_inverse_range * UNKNOWN_RANGE + pull};
+        ((Vector*)known.parameters)[row] = {0, 0,
+                                            state.median_inverse_range * UNKNOWN_RANGE + pull};
         known.information[9 * row + 8] = UNKNOWN_RANGE + weight;
         known.labels[row] = labels[n], known.rejected[row] = 0, known.sightings[row].view = -1;
         map.index().enter(labels[n], row);
@@ -79,7 +83,8 @@ extern "C" __global__ void __launch_bounds__(WIDE) index_uploaded(const void*, M
 
 // In one block, those that stay get their rows in the other set, and their depths. `slots` gets the
 // rows that they come from, and `sighted_by` the place of each one's track.
-extern "C" __global__ void __launch_bounds__(WIDE) retain_landmarks(const Task* __restrict__ task, MAP) {
+extern "C" __global__ void __launch_bounds__(WIDE)
+    retain_landmarks(const Task* __restrict__ task, MAP) {
   const Step& step = task->frame;
   State& state = *map.state;
   const Landmarks &old = map.sets[step.side], &next = map.sets[1 - step.side];
@@ -91,7 +96,8 @@ extern "C" __global__ void __launch_bounds__(WIDE) retain_landmarks(const Task* 
         const double a = h[0], b = h[1], c = h[2], d = h[4], e = h[5];
         const double left = h[8] - (c * c * d - 2 * b * c * e + e * e * a) / (a * d - b * b);
         next.sigmas[row] = rsqrt(fmax(left, UNKNOWN_RANGE));
-        next.has_depth[row] = a != UNKNOWN_ANGLE && old.parameters[3 * n + 2] > SIGNIFICANT * next.sigmas[row];
+        next.has_depth[row] =
+            a != UNKNOWN_ANGLE && old.parameters[3 * n + 2] > SIGNIFICANT * next.sigmas[row];
         next.labels[row] = old.labels[n], map.slots[row] = n;
       });
   const float middle = median(count, [&](int row) {
@@ -105,12 +111,13 @@ extern "C" __global__ void __launch_bounds__(WIDE) retain_landmarks(const Task* 
       const int row = map.index().row_of(map.own(1 - step.table, camera)[n].label);
       if (row >= 0) map.sighted[row] = step.number, map.sighted_by[row] = camera * map.room + n;
     }
-  if (threadIdx.x == 0) state.landmarks = count, state.median_inverse_range = middle, state.adjusted = before;
+  if (threadIdx.x == 0)
+    state.landmarks = count, state.median_inverse_range = middle, state.adjusted = before;
 }
 
 __device__ inline void note_pyramids(const Task& task, const Track& track) {
   IN_WARP(n, task.pyramid_count)
-    if (task.pyramids[n] == track.image || task.pyramids[n] == track.anchor) task.is_needed[n] = true;
+  if (task.pyramids[n] == track.image || task.pyramids[n] == track.anchor) task.is_needed[n] = true;
 }
 
 // A warp moves one landmark to the other set, with its latest sighting.
@@ -137,13 +144,15 @@ extern "C" __global__ void move_landmarks(const Task* __restrict__ task, MAP) {
     if (view >= 0) {
       const u8* descriptor = by < 0 ? old.descriptors + n * map.descriptor_bytes
                                     : map.descriptors + latest.view * map.descriptor_bytes;
-      copy_described(map, next.sightings[row], next.descriptors + row * map.descriptor_bytes, latest, descriptor);
+      copy_described(map, next.sightings[row], next.descriptors + row * map.descriptor_bytes,
+                     latest, descriptor);
       note_pyramids(*task, latest);
     }
     __syncwarp();
     if (!leads_warp()) continue;
     next.sightings[row].view = view, next.rejected[row] = old.rejected[n];
     // With next to no parallax, it has fitted noise.
-    if (next.sigmas[row] > UNMEASURED && !next.has_depth[row]) next.parameters[3 * row + 2] = state.median_inverse_range;
+    if (next.sigmas[row] > UNMEASURED && !next.has_depth[row])
+      next.parameters[3 * row + 2] = state.median_inverse_range;
   }
 }

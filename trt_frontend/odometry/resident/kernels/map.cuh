@@ -123,9 +123,10 @@ struct Step {  // _STEP in steps.py. Every job's header begins with it.
     return fmin(fmax(max_error_px, widened), WIDEST * max_error_px);
   }
 };
-static_assert(sizeof(Map) == MAP_BYTES && sizeof(State) == STATE_BYTES && sizeof(Step) == STEP_BYTES &&
-                  sizeof(Sight) == SIGHT_BYTES && sizeof(Prior) == PRIOR_BYTES &&
-                  sizeof(Point) == POINT_BYTES && sizeof(Eliminated) == ELIMINATED_BYTES,
+static_assert(sizeof(Map) == MAP_BYTES && sizeof(State) == STATE_BYTES &&
+                  sizeof(Step) == STEP_BYTES && sizeof(Sight) == SIGHT_BYTES &&
+                  sizeof(Prior) == PRIOR_BYTES && sizeof(Point) == POINT_BYTES &&
+                  sizeof(Eliminated) == ELIMINATED_BYTES,
               "see memory.py and steps.py");
 
 // An item of lists that follow each other, one for each camera.
@@ -154,7 +155,8 @@ struct InverseRange {
 };
 
 // As `landmarks.inverse_range`, by a row that may be -1.
-__device__ inline InverseRange inverse_range(const Map& map, const Step& step, int row, Vector from) {
+__device__ inline InverseRange inverse_range(const Map& map, const Step& step, int row,
+                                             Vector from) {
   if (row < 0) return {map.state->median_inverse_range, 1e300};
   const Landmarks& known = map.sets[step.side];
   const Pose frame = pose_at(known.frames + 12 * row);

@@ -31,7 +31,8 @@ struct Bundle {
     return cell ? measurements - cell : -1;
   }
   __device__ void correct_mount(int view) const {
-    corrected[view] = moved(pose_at(mounts + 16 * view), corrections + view % cameras * CALIBRATION);
+    corrected[view] =
+        moved(pose_at(mounts + 16 * view), corrections + view % cameras * CALIBRATION);
   }
   __device__ Vector coupling(int column, int landmark) const {
     return couplings.part(landmarks, column).load(landmarks, landmark);
@@ -90,7 +91,9 @@ __device__ inline void linearise(const Bundle& b, int n, Vector parameters, doub
     const double* corrections = b.corrections + CALIBRATION * camera;
     const Pose mount = b.corrected[view];
     const auto add = [&](int r, const Line& line) {
-      const auto put = [&](int i, double value) { b.lines.values[(3 * i + r) * count + m] = value; };
+      const auto put = [&](int i, double value) {
+        b.lines.values[(3 * i + r) * count + m] = value;
+      };
       own.information.add_square(line.by_point);
       own.pull = plus(own.pull, line.residual, line.by_point), put(RESIDUAL, line.residual);
 #pragma unroll
@@ -134,8 +137,9 @@ __device__ inline void linearise(const Bundle& b, int n, Vector parameters, doub
     const Vector* by_point = columns + CALIBRATION;
 #pragma unroll
     for (int j = 0; j < CALIBRATION; j++) {
-      const Vector sum = sum_over_slots(Vector{
-          dot(columns[j], by_point[0]), dot(columns[j], by_point[1]), dot(columns[j], by_point[2])});
+      const Vector sum =
+          sum_over_slots(Vector{dot(columns[j], by_point[0]), dot(columns[j], by_point[1]),
+                                dot(columns[j], by_point[2])});
       if (slot == j) put(POSED + 1 + CALIBRATION * camera + j, sum);
     }
   }

@@ -20,16 +20,22 @@ struct Renewal {  // _RENEWAL in keyframes.py
   int* ranked;
   double (*flow)[3];
 
-  __device__ int& size(const Map& map) const { return map.state->own[1 - sharing.frame.table][sharing.camera]; }
-  __device__ Track* tracks(const Map& map) const { return map.own(1 - sharing.frame.table, sharing.camera); }
+  __device__ int& size(const Map& map) const {
+    return map.state->own[1 - sharing.frame.table][sharing.camera];
+  }
+  __device__ Track* tracks(const Map& map) const {
+    return map.own(1 - sharing.frame.table, sharing.camera);
+  }
   __device__ void describe(const Map& map, int n, int k) const {
     Track& track = tracks(map)[n];
     track.score = scores ? scores[k] : 0, track.angle = angles ? angles[k] : 0;
-    track.size = sizes ? sizes[k] : 0, track.octave = octaves ? octaves[k] : 0, track.is_described = 1;
+    track.size = sizes ? sizes[k] : 0, track.octave = octaves ? octaves[k] : 0,
+    track.is_described = 1;
     map.sources[sharing.camera * map.room + n] = descriptors + k * map.descriptor_bytes;
   }
 };
-static_assert(sizeof(Renewal) == RENEWAL_BYTES && sizeof(Prospect) == PROSPECT_BYTES, "see keyframes.py");
+static_assert(sizeof(Renewal) == RENEWAL_BYTES && sizeof(Prospect) == PROSPECT_BYTES,
+              "see keyframes.py");
 
 // As `renewal._affine_flow`, in one block of THREADS.
 __device__ inline void fit_flow(const Track* tracks, int count, double (*flow)[3]) {
@@ -47,7 +53,8 @@ __device__ inline void fit_flow(const Track* tracks, int count, double (*flow)[3
   const int axis = threadIdx.x, used = sums[5];
   if (axis >= 2) return;
   const double ridge = 1e-6 * used;
-  double normal[3][3] = {{sums[0] + ridge}, {sums[1], sums[2] + ridge}, {sums[3], sums[4], used + ridge}};
+  double normal[3][3] = {
+      {sums[0] + ridge}, {sums[1], sums[2] + ridge}, {sums[3], sums[4], used + ridge}};
   double fitted[3] = {sums[6 + 3 * axis], sums[7 + 3 * axis], sums[8 + 3 * axis]};
   if (used >= FEWEST_FOR_FLOW && factorise(normal)) {
     substitute(normal, fitted);
@@ -65,7 +72,8 @@ __device__ inline void fit_flow(const Track* tracks, int count, double (*flow)[3
 }
 
 // A warp gives a track the nearest keypoint's description. The last block also fits the flow.
-extern "C" __global__ void __launch_bounds__(THREADS) describe_tracks(const Renewal* __restrict__ job, MAP) {
+extern "C" __global__ void __launch_bounds__(THREADS)
+    describe_tracks(const Renewal* __restrict__ job, MAP) {
   const int count = job->size(map);
   FOR_EACH_BY_WARP(n, count) {
     const float2 pixel = job->tracks(map)[n].pixel();
@@ -73,9 +81,11 @@ extern "C" __global__ void __launch_bounds__(THREADS) describe_tracks(const Rene
     IN_WARP(k, job->count) {
       const float dx = job->keypoints[k].x - pixel.x, dy = job->keypoints[k].y - pixel.y;
       const float squared = dx * dx + dy * dy;
-      if (squared < SAME_POINT_PX * SAME_POINT_PX) nearest = min(nearest, u64(__float_as_uint(squared)) << 32 | k);
+      if (squared < SAME_POINT_PX * SAME_POINT_PX)
+        nearest = min(nearest, u64(__float_as_uint(squared)) << 32 | k);
     }
-    for (int lane = 16; lane; lane /= 2) nearest = min(nearest, __shfl_xor_sync(~0u, nearest, lane));
+    for (int lane = 16; lane; lane /= 2)
+      nearest = min(nearest, __shfl_xor_sync(~0u, nearest, lane));
     if (leads_warp() && ~nearest) job->describe(map, n, u32(nearest));
   }
   if (blockIdx.x + 1 < gridDim.x) return;
@@ -93,8 +103,12 @@ struct Grid {  // as in spacing.py. Points block each other within `reach` cells
     const double cell = fmax(spacing / CELLS_PER_SPACING, fmax(size.x, size.y) / double(MAX_CELLS));
     scale = 1 / cell, reach = ceil(spacing / cell);
   }
-  __device__ int2 cell_of(float2 point) const { return make_int2(point.x * scale, point.y * scale); }
-  __device__ bool are_near(int2 a, int2 b) const { return max(abs(a.x - b.x), abs(a.y - b.y)) <= reach; }
+  __device__ int2 cell_of(float2 point) const {
+    return make_int2(point.x * scale, point.y * scale);
+  }
+  __device__ bool are_near(int2 a, int2 b) const {
+    return max(abs(a.x - b.x), abs(a.y - b.y)) <= reach;
+  }
 };
 
 // As `renewal._prospects` and `spacing._free`. A warp takes a keypoint.
@@ -108,16 +122,22 @@ extern "C" __global__ void assess_keypoints(const Renewal* __restrict__ job, MAP
     Prospect own = {grid.cell_of(point)};
     bool is_blocked = false;
     const auto avoid = [&](float2 other) {
-      const auto within = [&](float value) { return fminf(fmaxf(value, 0), fmaxf(size.x, size.y)); };
-      is_blocked |= grid.are_near(own.cell, grid.cell_of(make_float2(within(other.x), within(other.y))));
+      const auto within = [&](float value) {
+        return fminf(fmaxf(value, 0), fmaxf(size.x, size.y));
+      };
+      is_blocked |=
+          grid.are_near(own.cell, grid.cell_of(make_float2(within(other.x), within(other.y))));
     };
     IN_WARP(n, job->size(map)) avoid(job->tracks(map)[n].pixel());
     IN_WARP(n, map.state->borrowed[camera]) avoid(map.borrowed(camera)[n].pixel());
     for (int ring = 0; ring < RING; ring++)
-      IN_WARP(n, ring == step.ring ? 0 : map.state->failures[ring][camera]) avoid(map.failures_of(ring, camera)[n]);
+      IN_WARP(n, ring == step.ring ? 0 : map.state->failures[ring][camera])
+      avoid(map.failures_of(ring, camera)[n]);
     const Vector terms = {point.x, point.y, 1};
-    own.step = make_float2(dot(vector_at(job->flow[0]), terms), dot(vector_at(job->flow[1]), terms));
-    own.stays = map.lenses[camera].shows(make_float2(point.x + FRAMES_AHEAD * own.step.x, point.y + FRAMES_AHEAD * own.step.y));
+    own.step =
+        make_float2(dot(vector_at(job->flow[0]), terms), dot(vector_at(job->flow[1]), terms));
+    own.stays = map.lenses[camera].shows(
+        make_float2(point.x + FRAMES_AHEAD * own.step.x, point.y + FRAMES_AHEAD * own.step.y));
     const float level = job->sizes ? fmaxf(job->sizes[k] * (1.f / ORB_PATCH_PX), 1) : 1;
     const u32 bits = __float_as_uint(own.stays && job->scores ? job->scores[k] / level : 0);
     own.merit = __any_sync(~0u, is_blocked) ? 0 : max(bits >> 31 ? ~bits : bits | 1u << 31, 1u);
@@ -139,7 +159,8 @@ extern "C" __global__ void rank_keypoints(const Renewal* __restrict__ job, MAP) 
 
 // As `spacing._chosen`, 32 at a time. A warp holds one against those that were chosen before, and
 // the first warp then holds them against each other. The keypoints go to the camera's `orders`.
-extern "C" __global__ void __launch_bounds__(WIDE) choose_keypoints(const Renewal* __restrict__ job, MAP) {
+extern "C" __global__ void __launch_bounds__(WIDE)
+    choose_keypoints(const Renewal* __restrict__ job, MAP) {
   __shared__ u32 rivals[32];
   __shared__ int chosen;
   State& state = *map.state;
@@ -187,15 +208,18 @@ extern "C" __global__ void start_tracks(const Renewal* __restrict__ job, MAP) {
         const int k = map.orders[first + number];
         const float2 point = job->keypoints[k], pace = job->prospects[k].step;
         Track made = {NO_ID, job->next_label + number, step.targets[camera]};
-        made.keypoint[0] = point.x, made.keypoint[1] = point.y, made.fan = map.lenses[camera].fan(point);
+        made.keypoint[0] = point.x, made.keypoint[1] = point.y,
+        made.fan = map.lenses[camera].fan(point);
         made.step[0] = pace.x, made.step[1] = pace.y, made.age = 1, made.likeness = 1;
         made.anchor_here(), track = made, job->describe(map, n, k);
       }
-      if (const int number = n - map.state->named[camera]; number >= 0) track.id = job->next_id + number;
+      if (const int number = n - map.state->named[camera]; number >= 0)
+        track.id = job->next_id + number;
       track.view = row, map.is_keyframes[row] = true;
       if (step.has_depth && !camera) map.pixels[n] = track.pixel();
     }
     __syncwarp();
-    IN_WARP(i, map.descriptor_bytes) map.descriptors[row * map.descriptor_bytes + i] = map.sources[first + n][i];
+    IN_WARP(i, map.descriptor_bytes)
+    map.descriptors[row * map.descriptor_bytes + i] = map.sources[first + n][i];
   }
 }

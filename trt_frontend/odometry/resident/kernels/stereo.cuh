@@ -15,7 +15,8 @@ struct Pair {  // _PAIR in keyframes.py
   __device__ double2 triangulate(Vector first, Vector second) const {
     const auto [x, y, z] = turned(0, first);
     const auto [u, v, w] = turned(1, second);
-    const double ratio = sqrt((v * v + w * w) / (y * y + z * z)), a = y * ratio - v, b = z * ratio - w;
+    const double ratio = sqrt((v * v + w * w) / (y * y + z * z)), a = y * ratio - v,
+                 b = z * ratio - w;
     return {x - u / ratio, sqrt(a * a + b * b)};
   }
 };
@@ -55,10 +56,13 @@ struct Shared {
   __device__ void aim_scan(Scan& scan, int side, float2 point, const Fan& fan) const {
     const Pose ahead = pose_at(pair.second_from_first);
     const Pose motion = side ? between(ahead, {{1, 0, 0}, {0, 1, 0}, {0, 0, 1}}) : ahead;
-    const int lane = threadIdx.x % 32, from = side ? pair.other : camera, to = side ? camera : pair.other;
-    const double share = lane / (SCAN_KNOTS - 1.), nearest = 1 / fmax(step.min_depth_m, pair.baseline_m);
+    const int lane = threadIdx.x % 32, from = side ? pair.other : camera,
+              to = side ? camera : pair.other;
+    const double share = lane / (SCAN_KNOTS - 1.),
+                 nearest = 1 / fmax(step.min_depth_m, pair.baseline_m);
     const Lens lens = map.lenses[to];
-    const float2 knot = lens.project(plus(motion.out_of(fan.centre), share * share * nearest, motion.at));
+    const float2 knot =
+        lens.project(plus(motion.out_of(fan.centre), share * share * nearest, motion.at));
     const bool is_in_sight = __any_sync(~0u, lane < SCAN_KNOTS && lens.shows(knot));
     if (lane < SCAN_KNOTS) scan.curve[lane] = knot;
     if (lane || !is_in_sight) return;
@@ -118,17 +122,22 @@ extern "C" __global__ void arrive_across(const Sharing* __restrict__ job, MAP, i
     const Lens lens = map.lenses[own.pair.other];
     const Found found = map.searches[n].found;
     Track match = own.track;
-    match.keypoint[0] = found.point.x, match.keypoint[1] = found.point.y, match.fan = lens.fan(found.point);
-    match.spread[0] += found.spread.x, match.spread[1] += found.spread.y, match.spread[2] += found.spread.z;
-    map.candidates[n] = match, map.stereo[n] = own.pair.triangulate(own.track.fan.centre, match.fan.centre);
+    match.keypoint[0] = found.point.x, match.keypoint[1] = found.point.y,
+    match.fan = lens.fan(found.point);
+    match.spread[0] += found.spread.x, match.spread[1] += found.spread.y,
+        match.spread[2] += found.spread.z;
+    map.candidates[n] = match,
+    map.stereo[n] = own.pair.triangulate(own.track.fan.centre, match.fan.centre);
     if (which != RENEWED) continue;
     const Vector far = pose_at(own.pair.second_from_first).out_of(own.track.fan.centre);
-    map.verdicts[n] = own.was_lent(map.index().row_of(match.label)) | lens.shows(lens.project(far)) << 1;
+    map.verdicts[n] = own.was_lent(map.index().row_of(match.label)) | lens.shows(lens.project(far))
+                                                                          << 1;
   }
 }
 
 // As `stereo.possible` and `Sharer._is_chance`. A block takes a pair.
-extern "C" __global__ void __launch_bounds__(WIDE) lend(const Sharing* __restrict__ job, MAP, int which) {
+extern "C" __global__ void __launch_bounds__(WIDE)
+    lend(const Sharing* __restrict__ job, MAP, int which) {
   const Pair& pair = job->pairs[blockIdx.x];
   const int count = Shared::count(map, *job, which), first = blockIdx.x * count;
   const double2* stereo = map.stereo + first;
@@ -138,11 +147,13 @@ extern "C" __global__ void __launch_bounds__(WIDE) lend(const Sharing* __restric
   const double widest = pair.baseline_m / job->frame.min_depth_m;
   int* order = map.lenders + first;
   const int found = compact(
-      count, [&](int n) { return stereo[n].y <= limit && stereo[n].x >= -limit && stereo[n].x <= widest; },
+      count,
+      [&](int n) { return stereo[n].y <= limit && stereo[n].x >= -limit && stereo[n].x <= widest; },
       [&](int n, int place) { order[place] = n; });
   if (which == RENEWED) {
     const int all = found + count_if(count, [&](int n) { return map.verdicts[first + n] & 1; });
-    if (all < LEAST_SHARE * count_if(count, [&](int n) { return map.verdicts[first + n] & 2; })) return;
+    if (all < LEAST_SHARE * count_if(count, [&](int n) { return map.verdicts[first + n] & 2; }))
+      return;
   }
   int& size = which == MOVED ? map.state->lent : map.state->borrowed[pair.other];
   const int before = size;

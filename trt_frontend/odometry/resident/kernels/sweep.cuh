@@ -2,7 +2,8 @@
 #pragma once
 #include "geometry/sums.cuh"
 
-// The matrix stays in registers: the threads are 16 x 16, and each holds every 16th entry both ways.
+// The matrix stays in registers: the threads are 16 x 16, and each holds every 16th entry both
+// ways.
 template <int TILES>
 __device__ __noinline__ bool sweep_tiles(double* matrix, int size, int pivots) {
   __shared__ double columns[2][16 * TILES];
