@@ -91,3 +91,20 @@ def test_a_window_corrects_the_centre_of_a_partner_camera(shift_px):
         for start, end in zip(steps[SLOTS][1:], ends, strict=True)
     )
     assert found == pytest.approx(way, rel=0.01)
+
+
+def test_turning_the_world_turns_velocities_and_gravity_in_the_prior():
+    rig, random = rigs.stereo(rigs.pinhole(320, 240)), np.random.default_rng(0)
+    *_, (window, _) = walk(rig, rig, 2)
+    window.use_imu(np.eye(4), window.newest, np.eye(13))
+    size, visual = len(window._pull), window._visual
+    root, pull = random.normal(size=(size, size)), random.normal(size=size)
+    values = random.normal(size=size - visual)
+    window._prior, window._pull, window._values[:] = root @ root.T, pull, values
+    motion, turn = moved(np.eye(4), np.array([1, 2, 3, 0.3, -0.5, 0.9])), np.eye(size)
+    for at in visual + np.append(0, 4 + 9 * np.arange(SLOTS)):
+        turn[at : at + 3, at : at + 3] = motion[:3, :3]
+    window.transform(motion)
+    assert window._prior == pytest.approx(turn @ root @ root.T @ turn.T)
+    assert window._pull == pytest.approx(turn @ pull)
+    assert window._values == pytest.approx(turn[visual:, visual:] @ values)

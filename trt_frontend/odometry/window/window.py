@@ -236,13 +236,15 @@ class Window:
         own = old.parameters / factors, information, old.sensitivities, old.corrections
         self.landmarks = Landmarks(old.labels, frames, *own)
         self.median_inverse_range = self.landmarks.median_inverse_range
-        # Steps of poses are in their own frames, so only velocities and gravity turn.
-        turn = np.eye(self._visual + len(self._values))
-        for at in self._visual + np.append(0, 4 + 9 * np.arange(SLOTS)):
-            turn[at : at + 3, at : at + 3] = new_from_old[:3, :3]
-        self._values[:] = turn[self._visual :, self._visual :] @ self._values
-        turn = turn[: len(self._pull), : len(self._pull)]
-        self._prior, self._pull = turn @ self._prior @ turn.T, turn @ self._pull
+        # Steps of poses are in their own frames, so only velocities and gravity turn. One large
+        # product would wake OpenBLAS's threads, which then spin for a tenth of a second.
+        turn, self._prior, self._pull = new_from_old[:3, :3], self._prior.copy(), self._pull.copy()
+        for at in 0, *range(4, len(self._values), 9):
+            self._values[at : at + 3] = turn @ self._values[at : at + 3]
+            own = slice(self._visual + at, self._visual + at + 3)
+            if own.start < len(self._pull):  # which it is with an IMU
+                for each in self._prior, self._prior.T, self._pull:
+                    each[own] = turn @ each[own]
         if scale != 1:
             self._drop_prior()
 
