@@ -18,7 +18,8 @@ PYTEST = $(RUN) pytest -p no:launch_testing -p no:launch_ros
 KERNEL_TESTS = test/features/orb/test_twins.py test/features/superpoint/test_superpoint.py \
     test/features/superpoint/test_stem.py test/features/test_rays.py test/backend/test_bands.py \
     test/features/xfeat/test_xfeat_gpu.py test/features/xfeat/test_lightglue_gpu.py \
-    test/detection/test_twins.py test/features/test_matching.py test/tracking/test_flow.py
+    test/detection/test_twins.py test/features/test_matching.py test/tracking/test_flow.py \
+    test/odometry/test_resident.py test/places/test_comparing.py
 
 .PHONY: install demo test lint sanitize bench python runtime tools
 .SILENT:
