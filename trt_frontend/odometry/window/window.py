@@ -241,10 +241,10 @@ class Window:
         turn, self._prior, self._pull = new_from_old[:3, :3], self._prior.copy(), self._pull.copy()
         for at in 0, *range(4, len(self._values), 9):
             self._values[at : at + 3] = turn @ self._values[at : at + 3]
-            own = slice(self._visual + at, self._visual + at + 3)
-            if own.start < len(self._pull):  # which it is with an IMU
+            rows = slice(self._visual + at, self._visual + at + 3)
+            if rows.start < len(self._pull):  # which it is with an IMU
                 for each in self._prior, self._prior.T, self._pull:
-                    each[own] = turn @ each[own]
+                    each[rows] = turn @ each[rows]
         if scale != 1:
             self._drop_prior()
 
