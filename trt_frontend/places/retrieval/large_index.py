@@ -1,8 +1,6 @@
 """The index of a large map: a few keyframes are sifted out in steps, each slower and surer."""
 
-import os
 from collections.abc import Mapping
-from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import numpy as np
@@ -12,6 +10,7 @@ from trt_frontend.places.matching.codes import codes_of
 from trt_frontend.places.retrieval.cells import nearest_cells
 from trt_frontend.places.retrieval.signatures import Signatures
 from trt_frontend.places.retrieval.sketches import Sketch, leads, sketch_of
+from trt_frontend.places.retrieval.threads import in_parts
 
 Array = NDArray[Any]
 
@@ -32,21 +31,17 @@ class LargeIndex:
 
     def put(self, keyframes: Mapping[int, tuple[Array, Array]], room: int) -> None:
         """Take these slots' descriptors and pixels. There are `room` slots in all."""
+        slots = list(keyframes)
 
-        def put_all(slots: list[int]) -> None:
-            for slot in slots:
+        def put_all(part: slice) -> None:
+            for slot in slots[part]:
                 codes, pixels = codes_of(keyframes[slot][0]), keyframes[slot][1]
                 cells = nearest_cells(codes, self._signatures.centres)
                 self._signatures.put(slot, codes, cells)
                 self._sketches[slot] = sketch_of(codes, cells, pixels)
 
-        slots, threads = list(keyframes), min(len(os.sched_getaffinity(0)), _MOST_THREADS)
         self._signatures.reserve(room)
-        if len(slots) == 1:
-            put_all(slots)
-            return
-        with ThreadPoolExecutor(threads, "index") as pool:
-            list(pool.map(put_all, (slots[n::threads] for n in range(threads))))
+        in_parts(len(slots), put_all, least=1, most=_MOST_THREADS)
 
     def remove(self, slots: list[int]) -> None:
         self._signatures.remove(slots)
